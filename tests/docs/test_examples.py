@@ -6,36 +6,52 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from subprocess import PIPE, STDOUT
 
-from tests.docs.pages import ROOT, blocks
-from tests.support.repos import GIT_ENV, git, make_repo, write
+from tests.docs.pages import README, blocks
+from tests.support.repos import GIT_ENV, make_repo, write
 
 PROJECT = {
-    ".gitignore": "__pycache__\n",
-    "src/cli/flags.py": "FLAGS = []\n",
-    "tests/test_flags.py": "import unittest\nclass Flags(unittest.TestCase):\n    def test_it(self): pass\n",
+    "Makefile": "lint:\n\tsh -n src/cli/*.sh\ntest:\n\tsh tests/*.sh\n",
+    "src/cli/flags.sh": "FLAGS=\n",
+    "tests/flags.sh": ". src/cli/flags.sh\n",
 }
-RESULT = {"type": "result", "subtype": "success", "is_error": False, "result": "Done.", "total_cost_usd": 0}
+RESULT = {"type": "result", "subtype": "success", "is_error": False, "result": "Done.", "modelUsage": {}}
 CLAUDE = f"""#!/bin/sh
-grep -q 'Add a --json flag' && echo 'FLAGS = ["--json"]' > src/cli/flags.py
+grep -q 'Add a --json flag' && echo FLAGS=--json > src/cli/flags.sh
 echo '{json.dumps(RESULT)}'
 """
 
 
-def test_the_first_run_in_the_readme_lands_a_change(tmp_path):
-    (block,) = (block for block in blocks("sh", pages=[ROOT / "README.md"]) if "treeyard init" in block.text)
+def without_times_and_hashes(output):
+    return re.sub(r"^ *[\d.]+s  |\b[0-9a-f]{10}\b", "", output, flags=re.MULTILINE).strip()
+
+
+def test_the_first_change_in_the_readme_goes_as_shown(tmp_path):
+    (init,) = (block.text for block in blocks("sh", pages=[README]) if "treeyard init" in block.text)
+    config, contract, session = (block.text for block in blocks("toml", "yaml", "console", pages=[README]))
     repo = make_repo(tmp_path / "my-project", PROJECT)
-    write(tmp_path, {"tools/claude": CLAUDE})
+    write(tmp_path, {"tools/claude": CLAUDE, "my-project/add-json.yaml": contract})
     path = f"{tmp_path}/tools:{Path(sys.executable).parent}:/usr/local/bin:/usr/bin:/bin"
     env = (
         os.environ
         | GIT_ENV
         | {"PATH": path, "ANTHROPIC_API_KEY": "not-a-real-key", "TREEYARD_DISK__FLOOR": "0"}
     )
-    done = subprocess.run(["sh", "-ec", block.text], cwd=tmp_path, env=env, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-    assert git(repo, "log", "-1", "--format=%s") == "Add a --json flag"
-    assert "--json" in (repo / "src/cli/flags.py").read_text()
+
+    def run(script):
+        done = subprocess.run(script, shell=True, cwd=repo, env=env, stdout=PIPE, stderr=STDOUT, text=True)
+        assert done.returncode == 0, done.stdout
+        return done.stdout
+
+    run(f"set -e\n{init}")
+    written = [line.partition("  #")[0] for line in (repo / "treeyard.toml").read_text().splitlines()]
+    assert set(config.splitlines()) <= set(written)
+
+    for step in session.split("$ ")[1:]:
+        command, _, shown = step.partition("\n")
+        assert without_times_and_hashes(run(command)) == without_times_and_hashes(shown)
+    assert (repo / "src/cli/flags.sh").read_text() == "FLAGS=--json\n"
 
 
 def test_the_python_examples_run(make_yard):

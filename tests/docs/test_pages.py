@@ -12,7 +12,7 @@ import typer
 import yaml
 
 from scripts import reference
-from tests.docs.pages import PAGES, ROOT, blocks, prose
+from tests.docs.pages import PAGES, README, ROOT, blocks, prose
 from treeyard.cli.app import root_command
 from treeyard.git.globs import Globs
 from treeyard.settings import Settings
@@ -100,7 +100,8 @@ def test_links_and_make_targets_exist(page):
 
 
 def test_the_readme_links_every_page():
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
+    others = [str(page.relative_to(ROOT)) for page in PAGES if page != README]
+    assert [path for path in others if f"({path})" not in README.read_text()] == []
 
 
 def test_the_contracts_page_has_every_field_and_its_globs_do_as_it_says():
