@@ -5,8 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.repos import git, make_repo
+from tests.support.repos import git, make_repo, write
+from tests.support.waiting import until
 from tests.upgrade.comparing import assert_kept
+from tests.upgrade.installation import has_ended
 
 pytestmark = pytest.mark.slow
 
@@ -71,3 +73,22 @@ def test_workspaces_and_claude_hooks_carry_on(treeyard):
     ]
     assert len(loans) == 4
     assert set(loans) <= set((folder / "released").read_text().split())
+
+
+def test_background_maintenance_is_found_stopped_and_started_anew(treeyard):
+    repo = make_repo(treeyard.folder / "app", {".gitignore": "node_modules/\n"})
+    path = Path(treeyard.json("workspace", "create", "--name", "old", cwd=repo)["path"])
+    before = treeyard.json("workspace", "status")["maintenance"]
+    assert before["running"]
+
+    treeyard.upgrade()
+
+    assert_kept(before, treeyard.json("workspace", "status")["maintenance"])
+    treeyard.text("down")
+    until(lambda: has_ended(before["pid"]), what="the old process to end")
+
+    # The new process shows that it runs by evicting from the old workspace.
+    write(path, {"node_modules/a/index.js": "installed"})
+    treeyard.env |= {"TREEYARD_DISK__IDLE_TTL": "1s", "TREEYARD_MAINTENANCE_INTERVAL": "1s"}
+    treeyard.text("workspace", "create", "--name", "new", cwd=repo)
+    until(lambda: not (path / "node_modules").exists(), what="eviction")

@@ -3,13 +3,16 @@
 The release runs these commands and reads this config too, so they keep to what its manual describes.
 """
 
+import json
+from urllib.request import ProxyHandler, Request, build_opener
+
 import pytest
 import redis
 
 from tests.support.repos import git, make_repo
 from tests.support.waiting import until
 from tests.upgrade.comparing import assert_kept
-from tests.upgrade.installation import kill
+from tests.upgrade.installation import has_ended, kill
 from treeyard_queue import Client
 
 pytestmark = pytest.mark.slow
@@ -27,7 +30,7 @@ url = "app.git"
 setup = "mkdir node_modules && cat /proc/sys/kernel/random/uuid > node_modules/build"
 gates.finished = "test ! -e unfinished"
 hooks.acquire = 'echo "LOAN=$TREEYARD_TASK_ID:$$" | tee -a acquired'
-hooks.release = 'test ! -e "refuse-$TREEYARD_TASK_ID" && echo "LOAN=$LOAN" >> released'
+hooks.release = 'test ! -e "$TREEYARD_TASK_ID.sh" || . "./$TREEYARD_TASK_ID.sh"; echo "LOAN=$LOAN" >> released'
 
 [repos.lib]
 url = "lib.git"
@@ -90,7 +93,8 @@ def store_tasks(treeyard):
     sweeper.terminate()
     sweeper.wait()
 
-    (treeyard.folder / "refuse-cancelled").touch()
+    before_release = treeyard.folder / "cancelled.sh"
+    before_release.write_text("exit 1")
     start_and_hold(treeyard, "cancelled")
     treeyard.text("cancel", "cancelled")
     enqueue(treeyard, "merging")
@@ -98,8 +102,13 @@ def store_tasks(treeyard):
     enqueue(treeyard, "queued")
     enqueue(treeyard, "follower", "--after", "review", "--after", "landed", script="test -e review.txt")
     treeyard.text("limit", "7")
+    # Maintenance hangs in the hook that is owed, so the tickets of its other duties stay in the queue.
+    before_release.write_text("touch signals/release; sleep 170")
+    maintainer = treeyard.start("worker", "--queue", "maintenance")
+    until((treeyard.folder / "signals/release").exists, what="maintenance to run the release hook")
+    kill(maintainer)
     kill(worker)
-    (treeyard.folder / "refuse-cancelled").unlink()
+    before_release.unlink()
 
 
 def look(treeyard):
@@ -115,10 +124,10 @@ def look(treeyard):
 
 
 def tickets(redis_url):
-    """The name of the job in each ticket that waits in an RQ queue, by the ticket's id."""
+    """The job and the arguments of each ticket that waits in an RQ queue, by the ticket's id."""
     with redis.Redis.from_url(redis_url, decode_responses=True) as server:
         ids = [each for queue in server.keys("rq:queue:*") for each in server.lrange(queue, 0, -1)]
-        return {each: server.hget(f"rq:job:{each}", "description") for each in ids}
+        return {each: server.hget(f"rq:job:{each}", "data") for each in ids}
 
 
 def lines(file):
@@ -133,7 +142,9 @@ def test_tasks_in_every_state_carry_on(treeyard, redis_url):
     build = git(target, "show", "main:landed.txt")
     owed = lines(folder / "acquired") - lines(folder / "released")
     assert {task["id"]: task["state"] for task in before["list"]} == STORED
-    assert set(old_tickets.values()) == {"task", "sweep", "duty"}
+    jobs = [json.loads(ticket)[0] for ticket in old_tickets.values()]
+    assert set(jobs) == {"task", "sweep", "duty"}
+    assert jobs.count("duty") > 1
     assert {loan.partition(":")[0] for loan in owed} == {"LOAN=cancelled", "LOAN=running"}
     assert "agent of failed" in before["failed"]["logs"]
     assert "+uncommitted" in before["failed"]["diff"]
@@ -162,6 +173,7 @@ def test_tasks_in_every_state_carry_on(treeyard, redis_url):
     treeyard.text("retry", "cancelled")
     wait(treeyard, *STORED)
     treeyard.text("down")
+    treeyard.text("gc")
 
     # A ticket that cannot run is replaced, so its task lands all the same. Only the log tells.
     assert "Traceback" not in treeyard.log.read_text()
@@ -173,3 +185,31 @@ def test_tasks_in_every_state_carry_on(treeyard, redis_url):
         runs = 2 if name in ("running", "failed", "cancelled") else 1
         assert git(target, "show", f"main:{name}.txt").split() == [build] * runs, name
     assert git(target, "show", "main:finished", "main:notes").split() == ["uncommitted", "ignored"]
+
+
+def test_a_host_with_a_private_redis_is_upgraded_while_it_is_up(treeyard):
+    configure(treeyard.folder)
+    # With no `home`, the folder is worked out from the config's path, and must come out the same.
+    config = treeyard.folder / "treeyard.toml"
+    config.write_text(config.read_text().replace('home = "home"', ""))
+    old = treeyard.json("up", "--detach")
+    enqueue(treeyard, "review", "--approve")
+    wait(treeyard, "review")
+    before, hosts = treeyard.json("show", "review"), treeyard.json("status")["hosts"]
+    treeyard.text("gc")
+
+    treeyard.upgrade()
+
+    assert treeyard.json("up", "--detach")["pid"] == old["pid"]
+    treeyard.text("down")
+    until(lambda: has_ended(old["pid"]), what="the old supervisor to end")
+    new = treeyard.json("up", "--detach")
+    assert_kept(before, treeyard.json("show", "review"))
+    assert treeyard.json("status")["hosts"].keys() == hosts.keys()
+    token = old["sign_in"].rpartition("=")[2]
+    approval = Request(f"{new['url'].rstrip('/')}/v1/tasks/review/approve", method="POST")
+    approval.add_header("Authorization", f"Bearer {token}")
+    build_opener(ProxyHandler({})).open(approval).close()
+    wait(treeyard, "review")
+    assert treeyard.json("show", "review")["commit"] == git(treeyard.folder / "app.git", "rev-parse", "main")
+    treeyard.text("gc")
