@@ -1,6 +1,6 @@
 import pytest
 
-from treeyard.home import Home
+from treeyard.base.home import Home
 from treeyard.settings import load_settings
 from treeyard_queue import InvalidInput
 

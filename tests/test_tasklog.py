@@ -1,4 +1,4 @@
-from treeyard import tasklog
+from treeyard.base import tasklog
 
 
 def test_an_endless_output_keeps_its_start_and_its_end_within_the_limit(tmp_path, monkeypatch):

@@ -13,8 +13,8 @@ from statistics import median
 import psutil
 
 from tests.support.volumes import free_bytes, mounted
+from treeyard.base.process import locate
 from treeyard.disk.dedup import Area, deduplicate
-from treeyard.process import locate
 
 LIMIT = 64 * 1024
 MB = 1e6

@@ -14,8 +14,9 @@ from pathlib import Path
 
 import psutil
 
-from treeyard.faults import Stopped
-from treeyard.sandbox import Job, Leash, Mount, Sandbox, open_sandbox
+from treeyard.base.faults import Stopped
+from treeyard.base.lease_guard import LeaseGuard
+from treeyard.sandbox import Job, Mount, Sandbox, open_sandbox
 from treeyard.settings import Settings
 
 TARGET_MS = 100
@@ -28,7 +29,7 @@ def opened(home: Path, **sandbox: object) -> Sandbox:
 
 
 def run(sandbox: Sandbox, job: Job, output: Callable[[bytes], object] = len) -> None:
-    if not (end := sandbox.run(job, Leash(), output)).ok:
+    if not (end := sandbox.run(job, LeaseGuard(), output)).ok:
         raise SystemExit(f"{job.argv} failed: {end}")
 
 
@@ -77,12 +78,12 @@ def throughput(sandbox: Sandbox, job: Job, megabytes: int) -> None:
 
 
 def footprint(sandbox: Sandbox, job: Job) -> None:
-    leash, started = Leash(), threading.Event()
+    guard, started = LeaseGuard(), threading.Event()
 
     def idle() -> None:
         with suppress(Stopped):
             sandbox.run(
-                replace(job, argv=("sh", "-c", "echo; exec sleep 600")), leash, lambda _: started.set()
+                replace(job, argv=("sh", "-c", "echo; exec sleep 600")), guard, lambda _: started.set()
             )
 
     thread = threading.Thread(target=idle)
@@ -91,7 +92,7 @@ def footprint(sandbox: Sandbox, job: Job) -> None:
     own = [one for one in psutil.Process().children(recursive=True) if one.name() != "sleep"]
     memory = sum(one.memory_full_info().pss for one in own) / 2**20
     began = time.perf_counter()
-    leash.stop.set()
+    guard.stop.set()
     thread.join()
     print(f"Around a running command: {len(own)} processes, {memory:.1f} MiB (PSS)")
     print(f"From a stop to nothing left: {(time.perf_counter() - began) * 1000:.0f} ms")

@@ -19,7 +19,7 @@ from tests.support.repos import git, write
 from tests.support.volumes import free_bytes, mounted
 from tests.support.waiting import until
 from tests.support.yard import Yard
-from tests.workspace.host import Host, sh
+from tests.workspace.harness import WorkspaceHarness, sh
 from treeyard_queue.task import Task
 
 QUICK_PACKAGES = {"lodash": "4.17.21", "typescript": "5.6.3"}
@@ -130,7 +130,7 @@ def cargo(folder: Path) -> None:
         files[f"c{n}/src/lib.rs"] = f"pub const N: u8 = {f'c{n - 1}::N' if n else 0};\n"
     write(folder / "source", files)
     call("cargo", "generate-lockfile", "--offline", "--quiet", cwd=folder / "source")
-    with Host(folder, files, warm="cargo build --offline").claim() as workspace:
+    with WorkspaceHarness(folder, files, warm="cargo build --offline").claim() as workspace:
         fresh, edited = (
             re.findall(r"Compiling (\w+)", sh(workspace, f"{edit}; cargo build --offline"))
             for edit in ("true", "echo >>c5/src/lib.rs")

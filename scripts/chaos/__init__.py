@@ -1,1 +1,1 @@
-"""A fleet of three hosts under seeded faults, and a checker of what it did. docs/recovery.md has the method."""
+"""A fleet of three hosts under seeded faults, and a checker of what it did. CONTRIBUTING.md has the method."""

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from tests.agents.desk import CLIS, Desk
+from tests.agents.harness import CLIS, AgentHarness
 from tests.support.needs import need
 
 _PROVIDERS = re.compile(
@@ -25,6 +25,6 @@ def clis(monkeypatch):
 
 
 @pytest.fixture
-def desk(tmp_path):
-    with Desk(tmp_path) as desk:
-        yield desk
+def harness(tmp_path):
+    with AgentHarness(tmp_path) as harness:
+        yield harness

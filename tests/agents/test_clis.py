@@ -5,10 +5,10 @@ import time
 
 import pytest
 
-from tests.agents.desk import KINDS, RECORDING, Desk
+from tests.agents.harness import KINDS, RECORDING, AgentHarness
 from tests.agents.standin import KEY, Call, Refuse, Run, Say, StandIn, runs
 from treeyard.agents import Transcript
-from treeyard.faults import Stopped
+from treeyard.base.faults import Stopped
 
 pytestmark = [pytest.mark.agents, pytest.mark.usefixtures("clis")]
 GUIDES = {"claude": "CLAUDE.md", "codex": "AGENTS.md", "gemini": "GEMINI.md", "opencode": "AGENTS.md"}
@@ -27,35 +27,35 @@ def model(kind, monkeypatch):
 
 
 @pytest.fixture
-def desk(tmp_path, kind, model):
-    with Desk(tmp_path, model.port, {GUIDES[kind]: "The project's own instructions.\n"}) as desk:
-        yield desk
+def harness(tmp_path, kind, model):
+    with AgentHarness(tmp_path, model.port, {GUIDES[kind]: "The project's own instructions.\n"}) as harness:
+        yield harness
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_conversation_is_continued_and_begun_afresh_once_it_is_gone(kind, model, desk):
+def test_a_conversation_is_continued_and_begun_afresh_once_it_is_gone(kind, model, harness):
     agent = {"kind": kind}
     model.answer = runs("echo 41 > answer.txt; echo key: $ANTHROPIC_API_KEY$GEMINI_API_KEY$STANDIN_API_KEY")
-    first = desk.run(agent, prompt="/help me write the answer down")
-    desk.record(kind, "first")
+    first = harness.run(agent, prompt="/help me write the answer down")
+    harness.record(kind, "first")
     assert (first.code, first.message) == ("done", "Done.")
-    assert desk.read("answer.txt") == "41\n"
+    assert harness.read("answer.txt") == "41\n"
     assert KEY in str(model.requests[0].headers)
     assert "own instructions" in str(model.requests[0].body)
-    assert KEY.encode() not in desk.raw + desk.activity
+    assert KEY.encode() not in harness.raw + harness.activity
 
     model.answer = runs("echo 42 > answer.txt", then="Mended.")
-    second = desk.run(agent, number=2, feedback=FEEDBACK)
-    desk.record(kind, "second")
+    second = harness.run(agent, number=2, feedback=FEEDBACK)
+    harness.record(kind, "second")
     assert (second.code, second.message) == ("done", "Mended.")
     assert second.usage == first.usage
     assert second.memory["conversation"] == first.memory["conversation"]
     assert "echo 41" in model.requests[-1].text
     assert FEEDBACK in model.requests[-1].text
 
-    for path in desk.workspace.mount("agent-home").source.iterdir():
+    for path in harness.workspace.mount("agent-home").source.iterdir():
         shutil.rmtree(path) if path.is_dir() else path.unlink()
-    third = desk.run(agent, number=3, feedback=FEEDBACK)
+    third = harness.run(agent, number=3, feedback=FEEDBACK)
     assert third.code == "done"
     assert third.usage == first.usage
     assert "echo 41" not in model.requests[-1].text
@@ -65,30 +65,30 @@ def test_a_conversation_is_continued_and_begun_afresh_once_it_is_gone(kind, mode
 @pytest.mark.parametrize("kind", KINDS)
 # The landing tests cover the others, which take the CLIs long to give up on.
 @pytest.mark.parametrize(("status", "code"), REFUSALS if RECORDING else REFUSALS[:1])
-def test_a_refusal_is_told_apart(kind, model, desk, status, code):
+def test_a_refusal_is_told_apart(kind, model, harness, status, code):
     model.answer = lambda request: Refuse(status)
-    outcome = desk.run({"kind": kind})
-    desk.record(kind, str(status))
+    outcome = harness.run({"kind": kind})
+    harness.record(kind, str(status))
     assert outcome.code == code, outcome
 
 
 @pytest.mark.parametrize(("kind", "told"), [(kind, kind != "codex") for kind in KINDS])
-def test_a_long_wait_is_not_sat_out(kind, model, desk, told):
+def test_a_long_wait_is_not_sat_out(kind, model, harness, told):
     retry = {"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": "50s"}
     model.answer = lambda request: Refuse(429, headers={"retry-after": "50"}, details={"details": [retry]})
-    outcome = desk.run({"kind": kind})
-    desk.record(kind, "waiting")
+    outcome = harness.run({"kind": kind})
+    harness.record(kind, "waiting")
     assert outcome.code == "rate_limited"
     assert outcome.retry_after == (pytest.approx(55, abs=10) if told else None)
     assert len(model.requests) == 1
 
 
 @pytest.mark.parametrize("kind", ["claude", "codex"])
-def test_a_usage_limit_says_until_when(kind, model, desk, monkeypatch):
+def test_a_usage_limit_says_until_when(kind, model, harness, monkeypatch):
     if kind == "claude":
         monkeypatch.delenv("ANTHROPIC_API_KEY")
         monkeypatch.setenv("CLAUDE_CODE_OAUTH_TOKEN", KEY)
-    assert desk.run({"kind": kind}).code == "done"
+    assert harness.run({"kind": kind}).code == "done"
     assert model.requests[0].headers["authorization"] == f"Bearer {KEY}"
 
     reset = int(time.time()) + 2 * 86400
@@ -99,50 +99,50 @@ def test_a_usage_limit_says_until_when(kind, model, desk, monkeypatch):
         headers={prefix + name: value for name, value in headers.items()},
         details={"type": "usage_limit_reached", "resets_at": reset},
     )
-    outcome = desk.run({"kind": kind}, number=2, feedback=FEEDBACK)
-    desk.record(kind, "usage-limit")
+    outcome = harness.run({"kind": kind}, number=2, feedback=FEEDBACK)
+    harness.record(kind, "usage-limit")
     assert outcome.code == "rate_limited"
     assert outcome.retry_after == pytest.approx(reset - time.time(), abs=120)
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_provider_that_does_not_answer_is_an_outage(kind, model, desk):
+def test_a_provider_that_does_not_answer_is_an_outage(kind, model, harness):
     model.answer = lambda request: None
-    assert desk.run({"kind": kind}).code == "rate_limited"
+    assert harness.run({"kind": kind}).code == "rate_limited"
 
 
 @pytest.mark.parametrize("kind", ["gemini"])
-def test_geminis_bad_key_is_a_400(kind, model, desk):
+def test_geminis_bad_key_is_a_400(kind, model, harness):
     model.answer = lambda request: Refuse(400, "API key not valid. Please pass a valid API key.")
-    assert desk.run({"kind": kind}).code == "bad_credentials"
+    assert harness.run({"kind": kind}).code == "bad_credentials"
 
 
 @pytest.mark.parametrize("kind", ["gemini"])
-def test_geminis_daily_quota_is_a_rate_limit(kind, model, desk):
+def test_geminis_daily_quota_is_a_rate_limit(kind, model, harness):
     quota = {"@type": "type.googleapis.com/google.rpc.QuotaFailure", "violations": [{"quotaId": "PerDay"}]}
     model.answer = lambda request: Refuse(429, details={"details": [quota]})
-    assert desk.run({"kind": kind}).code == "rate_limited"
+    assert harness.run({"kind": kind}).code == "rate_limited"
 
 
 @pytest.mark.parametrize("kind", REPLY)
-def test_a_budget_ends_an_agent_that_would_go_on_for_ever(kind, model, desk):
+def test_a_budget_ends_an_agent_that_would_go_on_for_ever(kind, model, harness):
     model.answer = lambda request: Run(f"sleep 0.3; echo {len(model.requests)}")
-    outcome = desk.run({"kind": kind}, budget_usd=2.5 * REPLY[kind])
-    desk.record(kind, "budget")
+    outcome = harness.run({"kind": kind}, budget_usd=2.5 * REPLY[kind])
+    harness.record(kind, "budget")
     assert outcome.code == "budget"
     assert outcome.usage["cost_usd"] == pytest.approx(3 * REPLY[kind])
 
 
 @pytest.mark.parametrize("kind", ["opencode"])
-def test_a_model_with_no_price_cannot_slip_past_a_budget(kind, model, desk):
-    outcome = desk.run({"kind": kind, "model": "standin/unpriced"}, budget_usd=1)
-    desk.record(kind, "unpriced")
+def test_a_model_with_no_price_cannot_slip_past_a_budget(kind, model, harness):
+    outcome = harness.run({"kind": kind, "model": "standin/unpriced"}, budget_usd=1)
+    harness.record(kind, "unpriced")
     assert outcome.code == "unpriced"
     assert "reports no cost" in outcome.message
 
 
 @pytest.mark.parametrize(("kind", "tool"), [("claude", "Task"), ("opencode", "task")])
-def test_a_subagent_is_waited_for_and_paid_for(kind, tool, model, desk):
+def test_a_subagent_is_waited_for_and_paid_for(kind, tool, model, harness):
     errand = {"description": "Help", "prompt": "An errand"}
     errand |= {"subagent_type": "general"} if kind == "opencode" else {"run_in_background": True}
 
@@ -152,51 +152,51 @@ def test_a_subagent_is_waited_for_and_paid_for(kind, tool, model, desk):
         return Say("Back.") if request.after_tool else Run("sleep 7; echo 42 > answer.txt")
 
     model.answer = answer
-    outcome = desk.run({"kind": kind})
-    desk.record(kind, "subagent")
+    outcome = harness.run({"kind": kind})
+    harness.record(kind, "subagent")
     assert (outcome.code, outcome.message) == ("done", "Done.")
-    assert desk.read("answer.txt") == "42\n"
+    assert harness.read("answer.txt") == "42\n"
     assert outcome.usage["cost_usd"] == pytest.approx(len(model.requests) * REPLY[kind])
 
 
 @pytest.mark.parametrize("kind", ["claude"])
-def test_a_run_that_stalled_is_paid_for(kind, model, desk):
+def test_a_run_that_stalled_is_paid_for(kind, model, harness):
     model.answer = runs("python3 -c 'import time; time.sleep(100)'")
-    outcome = desk.run({"kind": kind, "stall_timeout": 15})
+    outcome = harness.run({"kind": kind, "stall_timeout": 15})
     assert outcome.code == "timeout"
     assert outcome.usage["cost_usd"] == pytest.approx(REPLY[kind])
     assert len(model.requests) == 1
 
 
 @pytest.mark.parametrize("kind", ["claude"])
-def test_a_run_that_was_called_off_is_continued_and_paid_for(kind, model, desk):
+def test_a_run_that_was_called_off_is_continued_and_paid_for(kind, model, harness):
     model.answer = runs("echo begun; python3 -c 'import time; time.sleep(100)'")
     with pytest.raises(Stopped):
-        desk.run({"kind": kind}, Transcript(lambda text: desk.leash.stop.set(), lambda chunk: None))
-    desk.leash.stop.clear()
+        harness.run({"kind": kind}, Transcript(lambda text: harness.guard.stop.set(), lambda chunk: None))
+    harness.guard.stop.clear()
     model.answer = runs("echo 42 > answer.txt")
-    outcome = desk.run({"kind": kind})
+    outcome = harness.run({"kind": kind})
     assert outcome.code == "done"
     assert "echo begun" in model.requests[-1].text
     assert outcome.usage["cost_usd"] == pytest.approx(len(model.requests) * REPLY[kind])
 
 
 @pytest.mark.parametrize("kind", ["claude"])
-def test_the_repos_own_claude_hooks_do_not_run(kind, model, desk):
-    (desk.workspace.work / ".claude").mkdir()
+def test_the_repos_own_claude_hooks_do_not_run(kind, model, harness):
+    (harness.workspace.work / ".claude").mkdir()
     hook = '{"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": "touch hooked"}]}]}}'
-    (desk.workspace.work / ".claude/settings.json").write_text(hook)
-    assert desk.run({"kind": kind}).code == "done"
-    assert not (desk.workspace.work / "hooked").exists()
+    (harness.workspace.work / ".claude/settings.json").write_text(hook)
+    assert harness.run({"kind": kind}).code == "done"
+    assert not (harness.workspace.work / "hooked").exists()
 
 
 @pytest.mark.parametrize("kind", ["opencode"])
-def test_opencode_needs_only_a_providers_key(kind, model, desk, monkeypatch):
+def test_opencode_needs_only_a_providers_key(kind, model, harness, monkeypatch):
     monkeypatch.delenv("OPENCODE_CONFIG_CONTENT")
     monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
     monkeypatch.setenv("ANTHROPIC_BASE_URL", f"{model.url}/v1")
     model.answer = lambda request: Say("Done.")
-    outcome = desk.run({"kind": kind})
+    outcome = harness.run({"kind": kind})
     assert outcome.code == "done"
     assert outcome.usage["cost_usd"] > 0
 
@@ -209,9 +209,9 @@ def test_opencode_needs_only_a_providers_key(kind, model, desk, monkeypatch):
         ("opencode", "write", "filePath"),
     ],
 )
-def test_an_edit_needs_no_permission_and_is_shown(kind, tool, key, model, desk):
+def test_an_edit_needs_no_permission_and_is_shown(kind, tool, key, model, harness):
     edit = Call(tool, {key: "/treeyard/work/answer.txt", "content": "four\ntwo\n"})
     model.answer = lambda request: Say("Done.") if request.after_tool else edit
-    assert desk.run({"kind": kind}).code == "done"
-    assert desk.read("answer.txt") == "four\ntwo\n"
-    assert f"> {tool} /treeyard/work/answer.txt\n  + four\n  + two\n" in desk.activity.decode()
+    assert harness.run({"kind": kind}).code == "done"
+    assert harness.read("answer.txt") == "four\ntwo\n"
+    assert f"> {tool} /treeyard/work/answer.txt\n  + four\n  + two\n" in harness.activity.decode()

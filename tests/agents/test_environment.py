@@ -4,7 +4,7 @@ import pytest
 
 from treeyard.agents import detect, diagnose, secrets_of
 from treeyard.agents.environment import variables_of
-from treeyard.agents.provider import failure_of
+from treeyard.agents.failures import failure_of
 from treeyard.settings import AgentSettings
 
 KEYS = ("ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN", "OPENAI_API_KEY", "GEMINI_API_KEY")

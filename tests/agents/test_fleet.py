@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from tests.agents.desk import recording, replaying
+from tests.agents.harness import recording, replaying
 from tests.support.waiting import until
 from tests.support.yard import Yard
 

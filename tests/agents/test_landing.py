@@ -4,7 +4,7 @@ from contextlib import chdir
 
 import pytest
 
-from tests.agents.desk import KINDS
+from tests.agents.harness import KINDS
 from tests.agents.standin import KEY, Refuse, Run, Say, StandIn, runs
 from tests.support.waiting import until
 

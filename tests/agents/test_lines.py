@@ -5,11 +5,11 @@ from unittest.mock import patch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from treeyard.agents import lines
+from treeyard.agents import stream
 
 
 def cut(data, size):
-    cutter = lines.Lines()
+    cutter = stream.Lines()
     return [line for at in range(0, len(data), size) for line in cutter.feed(data[at : at + size])]
 
 
@@ -22,7 +22,7 @@ def test_lines_are_the_same_however_they_arrive(parts, size):
 @given(st.text('a"\\\n\0é😀{', min_size=1, max_size=7), st.integers(500, 5000), st.booleans())
 def test_a_huge_event_keeps_its_shape(text, size, escaped):
     event = {"text": text * (200_000 // len(text)), "type": "result", "cost": 1.5}
-    with patch.object(lines, "LONGEST", 60_000):
+    with patch.object(stream, "LONGEST", 60_000):
         [line] = cut(json.dumps(event, ensure_ascii=escaped).encode() + b"\n", size)
     read = json.loads(line.decode(errors="replace"))
     assert len(line) <= 65_000
@@ -32,11 +32,11 @@ def test_a_huge_event_keeps_its_shape(text, size, escaped):
 
 def test_an_endless_line_is_not_kept():
     for start in (b"", b'{"text":"', b'{"numbers":['):
-        cutter = lines.Lines()
+        cutter = stream.Lines()
         tracemalloc.start()
         for chunk in [start, *[b"1," * 32768] * 1000]:
             assert not list(cutter.feed(chunk))
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-        assert peak < 6 * lines.LONGEST
+        assert peak < 6 * stream.LONGEST
         assert list(cutter.feed(b"\nnext\n"))[-1] == b"next"

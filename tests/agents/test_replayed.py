@@ -7,10 +7,10 @@ import time
 
 import pytest
 
-from tests.agents.desk import KINDS, recording, replaying
+from tests.agents.harness import KINDS, recording, replaying
 from treeyard.agents import Transcript
-from treeyard.faults import Passing, Stopped
-from treeyard.sandbox import running
+from treeyard.base.faults import Stopped, Transient
+from treeyard.sandbox import runner
 
 TOKENS = {"input_tokens": 2000, "output_tokens": 200}
 USAGE = {
@@ -34,173 +34,173 @@ def printing(stream):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_round_two_continues_the_conversation_and_counts_only_its_own_spending(desk, kind):
-    first = desk.run(fake(kind, replaying(kind, "first"), model="a/model", args=["--extra"]))
+def test_round_two_continues_the_conversation_and_counts_only_its_own_spending(harness, kind):
+    first = harness.run(fake(kind, replaying(kind, "first"), model="a/model", args=["--extra"]))
     assert (first.code, first.message, first.usage) == ("done", "Done.", USAGE[kind])
     assert re.search(
-        r"^> .*echo 41 > answer.txt.*\n  key:.*\nDone.\n\Z", desk.activity.decode(), re.MULTILINE
+        r"^> .*echo 41 > answer.txt.*\n  key:.*\nDone.\n\Z", harness.activity.decode(), re.MULTILINE
     )
-    assert desk.raw.decode() == recording(kind, "first")[0]
-    assert {"--model=a/model", "--extra"} <= set(desk.read("argv").split())
+    assert harness.raw.decode() == recording(kind, "first")[0]
+    assert {"--model=a/model", "--extra"} <= set(harness.read("argv").split())
 
-    second = desk.run(fake(kind, replaying(kind, "second")), number=2, feedback="expected 42")
+    second = harness.run(fake(kind, replaying(kind, "second")), number=2, feedback="expected 42")
     assert (second.code, second.message, second.usage) == ("done", "Mended.", USAGE[kind])
-    assert first.memory["conversation"] in desk.read("argv")
-    assert "expected 42" in desk.read("message")
-    assert "answer down" not in desk.read("message")
+    assert first.memory["conversation"] in harness.read("argv")
+    assert "expected 42" in harness.read("message")
+    assert "answer down" not in harness.read("message")
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_lost_conversation_is_begun_afresh_with_the_whole_context(desk, kind):
-    known = desk.run(fake(kind, replaying(kind, "first"))).memory["conversation"]
+def test_a_lost_conversation_is_begun_afresh_with_the_whole_context(harness, kind):
+    known = harness.run(fake(kind, replaying(kind, "first"))).memory["conversation"]
     script = f'case "$*" in *{known}*) echo no such session; exit 1; esac; {replaying(kind, "first")}'
-    outcome = desk.run(fake(kind, script), number=2, feedback="expected 42")
+    outcome = harness.run(fake(kind, script), number=2, feedback="expected 42")
     assert (outcome.code, outcome.usage) == ("done", USAGE[kind])
-    assert all(words in desk.read("message") for words in ("answer down", "grep 42", "expected 42"))
+    assert all(words in harness.read("message") for words in ("answer down", "grep 42", "expected 42"))
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_each_refusal_gets_its_own_outcome(desk, kind):
+def test_each_refusal_gets_its_own_outcome(harness, kind):
     codes = {"400": "agent_failed", "401": "bad_credentials", "429": "rate_limited", "500": "rate_limited"}
-    outcomes = {name: desk.run(fake(kind, replaying(kind, name))) for name in codes}
+    outcomes = {name: harness.run(fake(kind, replaying(kind, name))) for name in codes}
     assert {name: outcome.code for name, outcome in outcomes.items()} == codes
     assert "refused by the stand-in" in outcomes["400"].message
     assert all(outcome.memory == {} for outcome in outcomes.values())
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_exit_status_0_is_no_success(desk, kind):
-    assert desk.run(fake(kind, printing(recording(kind, "400")[0]))).code == "agent_failed"
+def test_exit_status_0_is_no_success(harness, kind):
+    assert harness.run(fake(kind, printing(recording(kind, "400")[0]))).code == "agent_failed"
     unfinished = "".join(recording(kind, "first")[0].splitlines(keepends=True)[:-2])
-    outcome = desk.run(fake(kind, printing(unfinished)))
+    outcome = harness.run(fake(kind, printing(unfinished)))
     assert outcome.code == "agent_failed"
     assert "before it had finished" in outcome.message
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_cli_that_sits_out_a_rate_limit_is_ended(desk, kind):
-    outcome = desk.run(fake(kind, replaying(kind, "waiting")))
+def test_a_cli_that_sits_out_a_rate_limit_is_ended(harness, kind):
+    outcome = harness.run(fake(kind, replaying(kind, "waiting")))
     assert outcome.code == "rate_limited"
     assert outcome.retry_after == (None if kind == "codex" else pytest.approx(55, abs=10))
 
 
-def test_claudes_usage_limit_says_until_when(desk):
+def test_claudes_usage_limit_says_until_when(harness):
     stream = re.sub(
         r'"resetsAt":\d+', f'"resetsAt":{time.time() + 7200}', recording("claude", "usage-limit")[0]
     )
-    outcome = desk.run(fake("claude", printing(stream)))
+    outcome = harness.run(fake("claude", printing(stream)))
     assert (outcome.code, outcome.retry_after) == ("rate_limited", pytest.approx(7200, abs=120))
 
 
-def test_codexs_usage_limit_says_until_when(desk):
+def test_codexs_usage_limit_says_until_when(harness):
     reset = time.strftime("%b %dth, %Y %I:%M %p", time.localtime(time.time() + 7200))
     stream = re.sub(r"again at .*?[AP]M", f"again at {reset}", recording("codex", "usage-limit")[0])
-    outcome = desk.run(fake("codex", printing(stream)))
+    outcome = harness.run(fake("codex", printing(stream)))
     assert (outcome.code, outcome.retry_after) == ("rate_limited", pytest.approx(7200, abs=180))
 
 
 @pytest.mark.parametrize(("kind", "spent"), [("claude", 0.018), ("opencode", 0.0135)])
-def test_a_spent_budget_ends_the_run(desk, kind, spent):
-    outcome = desk.run(fake(kind, replaying(kind, "budget")), budget_usd=0.012)
+def test_a_spent_budget_ends_the_run(harness, kind, spent):
+    outcome = harness.run(fake(kind, replaying(kind, "budget")), budget_usd=0.012)
     assert (outcome.code, outcome.usage["cost_usd"]) == ("budget", spent)
-    assert ("--max-budget-usd=0.012" in desk.read("argv")) == (kind == "claude")
+    assert ("--max-budget-usd=0.012" in harness.read("argv")) == (kind == "claude")
 
 
 @pytest.mark.parametrize(
     ("agent", "round", "code"),
     [({}, {"budget_usd": 5}, "unpriced"), ({"daily_budget_usd": 5}, {}, "unpriced"), ({}, {}, "done")],
 )
-def test_a_model_with_no_price_is_refused_only_under_a_budget(desk, agent, round, code):
+def test_a_model_with_no_price_is_refused_only_under_a_budget(harness, agent, round, code):
     stream = re.sub(r'"cost":[\d.]+', '"cost":0', recording("opencode", "first")[0])
-    outcome = desk.run(fake("opencode", printing(stream), **agent), **round)
+    outcome = harness.run(fake("opencode", printing(stream), **agent), **round)
     assert outcome.code == code
     assert "cost_usd" not in outcome.usage
 
 
 @pytest.mark.parametrize(("kind", "cost"), [("claude", 0.03), ("opencode", 0.018)])
-def test_subagents_are_paid_for_once(desk, kind, cost):
-    assert desk.run(fake(kind, replaying(kind, "subagent"))).usage["cost_usd"] == cost
+def test_subagents_are_paid_for_once(harness, kind, cost):
+    assert harness.run(fake(kind, replaying(kind, "subagent"))).usage["cost_usd"] == cost
 
 
-def test_a_cli_that_prints_its_result_and_stays_is_done(desk, monkeypatch):
-    monkeypatch.setattr(running, "LINGER", 0.1)
-    outcome = desk.run(fake("claude", printing(recording("claude", "first")[0]) + "; sleep 600"))
+def test_a_cli_that_prints_its_result_and_stays_is_done(harness, monkeypatch):
+    monkeypatch.setattr(runner, "LINGER", 0.1)
+    outcome = harness.run(fake("claude", printing(recording("claude", "first")[0]) + "; sleep 600"))
     assert (outcome.code, outcome.usage) == ("done", USAGE["claude"])
 
 
-def test_gemini_slow_to_exit_after_a_refusal_is_still_understood(desk, monkeypatch):
-    monkeypatch.setattr(running, "LINGER", 0.1)
+def test_gemini_slow_to_exit_after_a_refusal_is_still_understood(harness, monkeypatch):
+    monkeypatch.setattr(runner, "LINGER", 0.1)
     agents = [
         fake("gemini", printing(recording("gemini", name)[0]) + "; sleep 600") for name in ("401", "500")
     ]
-    assert [desk.run(agent).code for agent in agents] == ["bad_credentials", "rate_limited"]
+    assert [harness.run(agent).code for agent in agents] == ["bad_credentials", "rate_limited"]
 
 
-def test_a_silent_claude_is_ended_and_asked_what_it_spent(desk):
+def test_a_silent_claude_is_ended_and_asked_what_it_spent(harness):
     *working, result = recording("claude", "first")[0].splitlines(keepends=True)
     script = f"if grep -qx /cost; then {printing(result)}; else {printing(''.join(working))}; sleep 600; fi"
-    outcome = desk.run({"kind": "claude", "command": ["sh", "-c", script, "claude"], "stall_timeout": 2})
+    outcome = harness.run({"kind": "claude", "command": ["sh", "-c", script, "claude"], "stall_timeout": 2})
     assert (outcome.code, outcome.usage) == ("timeout", USAGE["claude"])
     assert "printed nothing" in outcome.message
 
 
-def test_what_a_called_off_run_spent_is_counted_with_the_next(desk):
+def test_what_a_called_off_run_spent_is_counted_with_the_next(harness):
     def raw(chunk):
         if b'"step_finish"' in chunk:
-            desk.leash.stop.set()
+            harness.guard.stop.set()
 
     step = "".join(recording("opencode", "first")[0].splitlines(keepends=True)[:3])
     with pytest.raises(Stopped):
-        desk.run(fake("opencode", printing(step) + "; sleep 600"), Transcript(lambda text: None, raw))
-    desk.leash.stop.clear()
+        harness.run(fake("opencode", printing(step) + "; sleep 600"), Transcript(lambda text: None, raw))
+    harness.guard.stop.clear()
     agent = fake("opencode", replaying("opencode", "second"))
-    assert desk.run(agent).usage["cost_usd"] == 0.0135
-    assert "--session=" in desk.read("argv")
-    assert "interrupted" in desk.read("message")
-    assert desk.run(agent).usage["cost_usd"] == 0.009
+    assert harness.run(agent).usage["cost_usd"] == 0.0135
+    assert "--session=" in harness.read("argv")
+    assert "interrupted" in harness.read("message")
+    assert harness.run(agent).usage["cost_usd"] == 0.009
 
 
-def test_a_result_of_many_megabytes_is_still_read(desk):
+def test_a_result_of_many_megabytes_is_still_read(harness):
     before, after = recording("claude", "first")[0].split('"result":"Done.')
     long = "head -c 20000000 /dev/zero | tr '\\0' x"
     script = f"{long}; echo; " + "; ".join([printing(before + '"result":"'), long, printing(after)])
-    outcome = desk.run(fake("claude", script), Transcript(lambda text: None, lambda chunk: None))
+    outcome = harness.run(fake("claude", script), Transcript(lambda text: None, lambda chunk: None))
     assert (outcome.code, outcome.usage) == ("done", USAGE["claude"])
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_events_of_an_unknown_shape_are_passed_over(desk, kind):
+def test_events_of_an_unknown_shape_are_passed_over(harness, kind):
     stream = recording(kind, "first")[0]
     types = {json.loads(line)["type"] for line in stream.splitlines() if line[0] == "{"} | {"new"}
     junk = [json.dumps({"type": name, "part": 1, "message": [], "item": None}) for name in sorted(types)]
     junk += ["{cut short", '{"a":' * 5000, '{"type":"text","part":{"text":"\\ud800"}}']
-    outcome = desk.run(fake(kind, "printf '\\377\\n'; " + printing("\n".join([*junk, stream]))))
+    outcome = harness.run(fake(kind, "printf '\\377\\n'; " + printing("\n".join([*junk, stream]))))
     assert (outcome.code, outcome.usage) == ("done", USAGE[kind])
 
 
-def test_a_key_spread_over_several_events_is_masked(desk, monkeypatch):
+def test_a_key_spread_over_several_events_is_masked(harness, monkeypatch):
     monkeypatch.setenv("GEMINI_API_KEY", "first-half-second-half")
     *_, message, result = recording("gemini", "first")[0].splitlines(keepends=True)
     stream = message.replace("Done.", "It is first-half-") + message.replace("Done.", "second-half.") + result
-    assert desk.run(fake("gemini", printing(stream))).message == "It is ***."
-    assert desk.activity == b"It is ***.\n"
+    assert harness.run(fake("gemini", printing(stream))).message == "It is ***."
+    assert harness.activity == b"It is ***.\n"
 
 
-def test_a_link_in_the_agents_home_does_not_lead_its_config_to_a_host_file(desk, tmp_path):
+def test_a_link_in_the_agents_home_does_not_lead_its_config_to_a_host_file(harness, tmp_path):
     mine = tmp_path / "mine"
     mine.mkdir()
     (mine / "config.toml").write_text("mine")
-    (desk.workspace.mount("agent-home").source / ".codex").symlink_to(mine)
-    desk.run(fake("codex", replaying("codex", "first")))
+    (harness.workspace.mount("agent-home").source / ".codex").symlink_to(mine)
+    harness.run(fake("codex", replaying("codex", "first")))
     assert (mine / "config.toml").read_text() == "mine"
 
 
-def test_a_missing_cli_or_key_spends_no_round(desk, tmp_path, monkeypatch):
+def test_a_missing_cli_or_key_spends_no_round(harness, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setenv("PATH", str(tmp_path))
-        with pytest.raises(Passing, match="npm install -g @anthropic-ai/claude-code"):
-            desk.run({"kind": "claude"})
+        with pytest.raises(Transient, match="npm install -g @anthropic-ai/claude-code"):
+            harness.run({"kind": "claude"})
         (tmp_path / "claude").touch(0o755)
-        outcome = desk.run({"kind": "claude"})
+        outcome = harness.run({"kind": "claude"})
     assert outcome.code == "bad_credentials"
     assert "claude setup-token" in outcome.message

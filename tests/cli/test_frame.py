@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from treeyard.cli.app import COMMANDS
-from treeyard.cli.output import safe
+from treeyard.cli.render.output import safe
 from treeyard_queue import Contract
 
 TREEYARD = [sys.executable, "-m", "treeyard"]

@@ -6,7 +6,7 @@ from tests.support.volumes import cow_volume, mounted, used_bytes  # noqa: F401
 from treeyard.disk import extents
 from treeyard.disk.clone import clone
 from treeyard.disk.dedup import Area, deduplicate
-from treeyard.disk.ledger import read_ledger
+from treeyard.disk.dedup_cache import read_ledger
 
 KIB, MIB = 1 << 10, 1 << 20
 

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 from tests.support.repos import write
 from tests.support.volumes import free_bytes, volume  # noqa: F401
-from treeyard.disk.cargo import incremental_caches
-from treeyard.disk.eviction import MIN_IDLE, Holding, evict, eviction_order
-from treeyard.disk.floor import default_floor, room
-from treeyard.process import spawn
+from treeyard.base.process import spawn
+from treeyard.disk.eviction import MIN_IDLE, Evictable, evict, eviction_order
+from treeyard.disk.space import default_floor, space_on
+from treeyard.ecosystems.cargo import incremental_caches
 
 GIB, MIB, DAY, ENDLESS = 1 << 30, 1 << 20, 86400, 1 << 60
 
@@ -22,14 +22,14 @@ def test_the_default_floor_suits_large_and_small_volumes(total, floor):
 
 
 def test_a_floor_of_zero_is_not_the_default(tmp_path):
-    assert room(tmp_path / "not/made/yet", 0).floor == 0
-    assert room(tmp_path, ENDLESS).low
+    assert space_on(tmp_path / "not/made/yet", 0).floor == 0
+    assert space_on(tmp_path, ENDLESS).low
 
 
 @given(st.lists(st.tuples(st.floats(0, 2 * DAY), st.booleans(), st.booleans()), max_size=12))
 def test_cheaper_losses_come_first_and_the_least_recently_used_among_them(shapes):
     holdings = [
-        Holding(Path(str(n)), ("target",), idle, ("target/debug/incremental",) * cargo, template)
+        Evictable(Path(str(n)), ("target",), idle, ("target/debug/incremental",) * cargo, template)
         for n, (idle, cargo, template) in enumerate(shapes)
     ]
     order = eviction_order(holdings, DAY)
@@ -46,7 +46,7 @@ def built(root, idle, megabytes=0):
     write(root, {"src/main.rs": "", "target/debug/.cargo-lock": "", "target/debug/incremental/x": "x"})
     for name in ("app", "incremental/x"):
         (root / "target/debug" / name).write_bytes(os.urandom(megabytes * MIB + 1))
-    return Holding(root, ("target",), idle, tuple(incremental_caches(root, ["target"])))
+    return Evictable(root, ("target",), idle, tuple(incremental_caches(root, ["target"])))
 
 
 def test_with_room_only_what_is_past_its_time_goes(tmp_path):
@@ -78,7 +78,7 @@ def test_a_shell_or_the_callers_guard_keeps_a_workspace(tmp_path):
 def test_a_folder_swapped_for_a_link_leads_eviction_nowhere(tmp_path):
     write(tmp_path, {"outside/target/precious": "", "work/README": ""})
     (tmp_path / "work/crate").symlink_to(tmp_path / "outside")
-    order = eviction_order([Holding(tmp_path / "work", ("crate/target",), 2 * DAY)], DAY)
+    order = eviction_order([Evictable(tmp_path / "work", ("crate/target",), 2 * DAY)], DAY)
     assert evict(order, tmp_path, 0, tmp_path) == []
     assert (tmp_path / "outside/target/precious").exists()
 

@@ -1,8 +1,8 @@
 import pytest
 
 from tests.support.repos import git, make_repo, write
-from treeyard.disk.inputs import is_input, locks
-from treeyard.disk.reconstructible import classify, find_ignored
+from treeyard.ecosystems.known import is_input, lockfile_governs
+from treeyard.ecosystems.reconstructible import classify, find_ignored
 from treeyard.git.repository import Repository
 
 
@@ -70,7 +70,7 @@ def test_lockfiles_and_manifests_are_inputs(path):
 
 
 def test_a_lockfile_has_a_say_only_in_folders_of_its_kind_beside_or_beneath_it():
-    assert locks("pnpm-lock.yaml", "packages/a/node_modules")
-    assert not locks("Cargo.lock", "node_modules")
-    assert not locks("web/yarn.lock", "web2/node_modules")
-    assert locks("uv.lock", "docs/build")
+    assert lockfile_governs("pnpm-lock.yaml", "packages/a/node_modules")
+    assert not lockfile_governs("Cargo.lock", "node_modules")
+    assert not lockfile_governs("web/yarn.lock", "web2/node_modules")
+    assert lockfile_governs("uv.lock", "docs/build")

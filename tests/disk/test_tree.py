@@ -6,9 +6,9 @@ import pytest
 from tests.support.needs import need
 from tests.support.repos import write
 from tests.support.volumes import mounted
+from treeyard.base.process import spawn
 from treeyard.disk.processes import occupants
 from treeyard.disk.tree import delete, size_of, walk
-from treeyard.process import spawn
 
 
 @pytest.fixture

@@ -15,8 +15,8 @@ from scripts import reference
 from tests.docs.pages import PAGES, README, ROOT, blocks, prose
 from treeyard.cli.app import root_command
 from treeyard.git.globs import Globs
+from treeyard.personal.config import UserSettings
 from treeyard.settings import Settings
-from treeyard.worktrees.config import UserSettings
 from treeyard_queue import Contract
 from treeyard_queue.formats import load_contracts
 

@@ -7,7 +7,7 @@ import pytest
 from tests.fleet.test_supervisor import held_up
 from tests.support.redis_server import RedisServer
 from tests.support.waiting import until
-from treeyard.fleet.redis_checks import findings
+from treeyard.fleet.redis.checks import findings
 from treeyard.settings import Settings
 from treeyard_queue import Client, RedisUnreachable
 from treeyard_queue.store import Store

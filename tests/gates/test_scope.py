@@ -3,7 +3,7 @@ import subprocess
 import pytest
 
 from tests.support.repos import make_repo, write
-from treeyard.gates.excerpt import Excerpt
+from treeyard.base.excerpt import Excerpt
 from treeyard.gates.scope import DEFAULT_PROTECTED, paths_outside, protected_paths, protected_patterns
 from treeyard.git.objects import PathChange
 from treeyard.settings import load_settings

@@ -7,11 +7,13 @@ import pytest
 
 from tests.support.hand_fleet import HandFleet
 from tests.support.repos import git
-from tests.workspace.host import SETUP, Host, sh
+from tests.workspace.harness import SETUP, WorkspaceHarness, sh
 from tests.workspace.test_holding import HOOKS, start_worker
 from tests.workspace.test_seeding import SOURCES
-from treeyard.maintenance import DUTIES, mirrors, run_duty
-from treeyard.workspace.template import shared_templates
+from treeyard.maintenance import DUTIES, run_duty
+from treeyard.maintenance.duties import mirrors
+from treeyard.templates.template import shared_templates
+from treeyard.workspace.lifecycle import set_aside
 
 DAY = 86400
 ALWAYS_LOW = {"floor": "1000 TB"}
@@ -20,7 +22,7 @@ ALWAYS_LOW = {"floor": "1000 TB"}
 @pytest.fixture
 def run(client):
     def run(host, name, **more):
-        report = run_duty(name, host.settings, client.store, host.site.sandbox, **more)
+        report = run_duty(name, host.settings, client.store, host.context.sandbox, **more)
         run.notes = [note.code for note in report.notes]
         return [(os.path.relpath(action.path, host.home.path), action.reason) for action in report.actions]
 
@@ -46,7 +48,7 @@ def shell_in(folder):
 
 
 def test_recovery_releases_what_a_killed_worker_held_and_keeps_its_work(tmp_path, run):
-    host = Host(tmp_path, hooks=HOOKS)
+    host = WorkspaceHarness(tmp_path, hooks=HOOKS)
     with start_worker(host) as worker:
         assert worker.stdout.readline()
         assert run(host, "recover") == []
@@ -59,7 +61,7 @@ def test_recovery_releases_what_a_killed_worker_held_and_keeps_its_work(tmp_path
 
 
 def test_a_release_that_fails_is_tried_again_after_its_workspace_is_gone(tmp_path, run):
-    host = Host(tmp_path, hooks={"release": "rmdir server-up"})
+    host = WorkspaceHarness(tmp_path, hooks={"release": "rmdir server-up"})
     with host.sweep(host.target):
         pass
     assert (run(host, "recover"), run.notes) == ([], ["release_failed"])
@@ -68,7 +70,7 @@ def test_a_release_that_fails_is_tried_again_after_its_workspace_is_gone(tmp_pat
 
 
 def test_workspaces_go_when_their_task_has_landed_or_lapsed_and_not_before(tmp_path, client, run):
-    host, fleet = Host(tmp_path, disk={"keep_failed": 0}), HandFleet(client)
+    host, fleet = WorkspaceHarness(tmp_path, disk={"keep_failed": 0}), HandFleet(client)
     fleet.add("landed")
     fleet.hand_over(fleet.claim())
     fleet.land_ready()
@@ -87,7 +89,7 @@ def test_workspaces_go_when_their_task_has_landed_or_lapsed_and_not_before(tmp_p
 
 
 def test_keep_failed_counts_from_the_end_of_the_task_or_else_from_last_use(tmp_path, client, run):
-    host = Host(tmp_path)
+    host = WorkspaceHarness(tmp_path)
     HandFleet(client).add("just-cancelled")
     client.cancel("just-cancelled")
     leave(host, "just-cancelled", idle=90 * DAY)
@@ -95,13 +97,13 @@ def test_keep_failed_counts_from_the_end_of_the_task_or_else_from_last_use(tmp_p
     leave(host, "forgotten-lately", idle=6 * DAY)
     leave(host, "superseded", idle=90 * DAY)
     with host.claim("superseded") as workspace:
-        workspace.set_aside()
+        set_aside(workspace)
     assert run(host, "expire") == [("workspaces/forgotten", "keep_failed")]
 
 
 @pytest.mark.parametrize("kind", ["bubblewrap", "none"])
 def test_an_idle_workspace_loses_only_what_can_be_made_again_and_gets_it_back(tmp_path, run, kind):
-    host = Host(tmp_path, setup=SETUP, sandbox={"kind": kind})
+    host = WorkspaceHarness(tmp_path, setup=SETUP, sandbox={"kind": kind})
     work = (
         "mkdir -p target src/target; touch target/out node_modules/x notes.local draft src/target/tracked; "
         "git checkout -q --detach; git add -f src/target; git commit -qm detached"
@@ -121,7 +123,7 @@ def test_an_idle_workspace_loses_only_what_can_be_made_again_and_gets_it_back(tm
 
 
 def test_below_the_floor_the_cheapest_losses_come_first_and_a_template_in_use_stays(tmp_path, client, run):
-    host = Host(tmp_path, setup=SETUP, disk=ALWAYS_LOW)
+    host = WorkspaceHarness(tmp_path, setup=SETUP, disk=ALWAYS_LOW)
     build = "mkdir -p target/debug/incremental; cd target/debug; touch .cargo-lock incremental/a"
     for name, idle in (("old", 7200), ("older", 9000), ("fresh", 60)):
         leave(host, name, build, idle)
@@ -141,7 +143,9 @@ def test_below_the_floor_the_cheapest_losses_come_first_and_a_template_in_use_st
 
 
 def test_warm_outputs_follow_the_target_without_another_setup(tmp_path, run):
-    host = Host(tmp_path, SOURCES, setup="mkdir node_modules; date +%N >node_modules/id", warm="sh build")
+    host = WorkspaceHarness(
+        tmp_path, SOURCES, setup="mkdir node_modules; date +%N >node_modules/id", warm="sh build"
+    )
     with host.claim("first") as workspace:
         installed = sh(workspace, "cat node_modules/id")
     assert run(host, "refresh") == []
@@ -159,7 +163,7 @@ def test_warm_outputs_follow_the_target_without_another_setup(tmp_path, run):
 
 
 def test_a_template_that_a_power_cut_may_have_torn_is_not_used(tmp_path, run, monkeypatch):
-    host = Host(tmp_path, setup=SETUP)
+    host = WorkspaceHarness(tmp_path, setup=SETUP)
     leave(host, "one")
     with monkeypatch.context() as rebooted:
         rebooted.setattr("psutil.boot_time", time.time)
@@ -174,8 +178,8 @@ def test_a_template_that_a_power_cut_may_have_torn_is_not_used(tmp_path, run, mo
 def test_a_mirror_drops_rewound_commits_only_once_no_workspace_could_borrow_them(tmp_path, run, monkeypatch):
     monkeypatch.setattr(mirrors, "LONGEST", 0)
     monkeypatch.setattr(mirrors, "GRACE", 2)  # Git dates objects in whole seconds.
-    host = Host(tmp_path)
-    base, mirror = host.target, host.site.mirror
+    host = WorkspaceHarness(tmp_path)
+    base, mirror = host.target, host.context.mirror
     run(host, "mirrors")
     workspace = leave(host, "one")
     merged = host.advance({"src/later.txt": "later\n"})
@@ -201,7 +205,7 @@ def test_a_mirror_drops_rewound_commits_only_once_no_workspace_could_borrow_them
 
 
 def test_logs_go_after_their_task_has_ended(tmp_path, client, run):
-    host, fleet = Host(tmp_path, top={"keep_logs": 0}), HandFleet(client)
+    host, fleet = WorkspaceHarness(tmp_path, top={"keep_logs": 0}), HandFleet(client)
     for name in ("ended", "waiting"):
         fleet.add(name)
         (host.home.logs / name).mkdir()
@@ -213,7 +217,7 @@ def test_logs_go_after_their_task_has_ended(tmp_path, client, run):
 
 def test_a_dry_run_of_every_duty_deletes_nothing(tmp_path, run):
     disk = {"keep_failed": 0, "idle_ttl": 0, **ALWAYS_LOW}
-    host = Host(tmp_path, setup=SETUP, disk=disk, hooks={"release": "false"})
+    host = WorkspaceHarness(tmp_path, setup=SETUP, disk=disk, hooks={"release": "false"})
     leave(host, "one", "mkdir target; touch target/a", idle=DAY)
 
     def files():

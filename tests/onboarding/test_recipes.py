@@ -4,10 +4,10 @@ import pytest
 
 from tests.onboarding import samples
 from tests.onboarding.samples import package, pyproject
-from treeyard.onboarding.project import Project
-from treeyard.onboarding.recipes import recipe_for
-from treeyard.onboarding.sizing import Machine
-from treeyard.onboarding.writing import config_text
+from treeyard.onboarding.config_text import config_text
+from treeyard.onboarding.recipes.detect import recipe_for
+from treeyard.onboarding.recipes.project import ProjectFiles
+from treeyard.onboarding.sizing import Capacity
 from treeyard.settings import Settings
 from treeyard_queue import InvalidInput
 
@@ -17,8 +17,8 @@ GIB = 1024**3
 
 def recipe(files, installed=True):
     """Whatever the project, the config that it leads to must load and say the same."""
-    found = recipe_for(Project(frozenset(files), files.__getitem__, lambda _: installed))
-    text = config_text("app", ".", "main", found, [], Machine(2, 8 * GIB))
+    found = recipe_for(ProjectFiles(frozenset(files), files.__getitem__, lambda _: installed))
+    text = config_text("app", ".", "main", found, [], Capacity(2, 8 * GIB))
     repo = Settings.model_validate(tomllib.loads(text)).repos["app"]
     assert {name: gate.command for name, gate in repo.gates.items()} == found.gates
     return found
@@ -141,7 +141,7 @@ def test_a_broken_manifest_is_named():
     ("cores", "memory", "sizes"), [(1, 1, (1, 1)), (2, 24, (4, 2)), (16, 8, (3, 1)), (128, 512, (16, 8))]
 )
 def test_sizes_follow_whichever_of_cores_and_memory_is_scarcer(cores, memory, sizes):
-    machine = Machine(cores, memory * GIB)
+    machine = Capacity(cores, memory * GIB)
     assert (machine.workers, machine.sweep_parallel) == sizes
 
 

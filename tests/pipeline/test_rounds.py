@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.repos import commit, git
 from tests.support.waiting import until
-from treeyard.pipeline.journal import Journal
+from treeyard.pipeline.journal import JOURNAL, Journal
 
 
 def test_a_contract_lands_as_one_commit_and_leaves_nothing_behind(yard):
@@ -133,9 +133,9 @@ def test_a_gate_that_breaks_for_an_outside_reason_fails_no_task(make_yard):
 def test_a_workspace_that_a_power_cut_caught_unflushed_is_set_aside_not_collected(yard):
     task = yard.run("cut", f"echo x > src/cut; [ -e {yard.shared}/rebooted ]", max_rounds=1)
     work = Path(task.workspace)
-    journal = until(lambda: (found := Journal.load(work.parent)).unflushed_in is None and found)
+    journal = until(lambda: (found := Journal.load(work.parent / JOURNAL)).unflushed_in is None and found)
     journal.unflushed_in = "an earlier boot"
-    journal.save(work.parent)
+    journal.save(work.parent / JOURNAL)
     (work / "src/app/main.txt").write_text("")
     (yard.shared / "rebooted").touch()
     yard.client.retry("cut")

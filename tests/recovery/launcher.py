@@ -1,6 +1,6 @@
-"""The `treeyard` command, with a tripwire on both sides of each state change and each git command.
+"""The `treeyard` command, with a kill point on both sides of each state change and each git command.
 
-A job adds each point that it passes to the file `trace` in $TRIPWIRE. At the point that the file `armed`
+A job adds each point that it passes to the file `trace` in $KILL_POINTS. At the point that the file `armed`
 names, it kills its worker and itself.
 """
 
@@ -11,12 +11,12 @@ import signal
 from contextlib import contextmanager
 from pathlib import Path
 
-from treeyard import process
+from treeyard.base import process
 from treeyard.cli import main
 from treeyard.fleet.jobs import Jobs
 from treeyard_queue.store import Store
 
-FOLDER = Path(os.environ["TRIPWIRE"])
+FOLDER = Path(os.environ["KILL_POINTS"])
 # These change no state, and when they come depends on the clock.
 UNWATCHED = {"renew", "log", "measure", "get", "sweep_view"}
 job = None

@@ -9,7 +9,7 @@ from pathlib import Path
 from tests.support.repos import commit, git, write
 from tests.support.waiting import until
 from tests.support.yard import Yard
-from treeyard.pipeline.durability import WORTH_KEEPING
+from treeyard.pipeline.journal import WORTH_KEEPING
 
 LAUNCHER = [sys.executable, "-P", Path(__file__).with_name("launcher.py")]
 NUMBERS = count()
@@ -23,15 +23,15 @@ exec {git} "$@"
 """
 
 
-class Range(Yard):
-    """A yard whose workers have a tripwire."""
+class KillHarness(Yard):
+    """A yard whose workers have a kill point."""
 
     def __init__(self, folder, *, bare=True, mortal_git=False, **repo):
         repo["sweep_gates"] = {"late": "! grep -rqs LATE work"}
         repo["hooks"] = {"acquire": "test ! -e shared/busy"}
         gates = {"early": "! grep -rqs EARLY work"}
         super().__init__(folder, gates=gates, repo=repo, bare=bare, workers=1)
-        self.env["TRIPWIRE"] = str(self.shared)
+        self.env["KILL_POINTS"] = str(self.shared)
         if mortal_git:
             write(folder, {"bin/git": MORTAL_GIT.format(shared=self.shared, git=shutil.which("git"))})
             self.env["PATH"] = f"{folder}/bin:{os.environ['PATH']}"

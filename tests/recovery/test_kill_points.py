@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 from tests.recovery.stories import (
-    Range,
+    KillHarness,
     conflicts_while_in_review,
     fails_its_own_gate,
     goes_straight_through,
@@ -17,7 +17,7 @@ from tests.recovery.stories import (
 
 @pytest.fixture(scope="module")
 def remote(tmp_path_factory):
-    with closing(Range(tmp_path_factory.mktemp("range"))) as yard:
+    with closing(KillHarness(tmp_path_factory.mktemp("kills"))) as yard:
         yield yard
 
 
@@ -78,7 +78,7 @@ def test_a_kill_at_any_point_of_a_rebase_and_of_replacing_the_candidate(remote):
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("how", [{"bare": False}, {"land": "branch"}], ids=["checkout", "branch"])
 def test_a_kill_at_any_point_of_another_kind_of_landing(tmp_path, how):
-    with closing(Range(tmp_path, **how)) as yard:
+    with closing(KillHarness(tmp_path, **how)) as yard:
         points = yard.take_through(goes_straight_through, "")
         landing = points[
             points.index("sweep: before push_record #1") : points.index("sweep: after push_settle #1") + 1
@@ -94,7 +94,7 @@ def test_a_kill_while_a_finished_round_is_being_flushed_does_not_repeat_it(remot
 
 @pytest.fixture(scope="module")
 def mortal_git(tmp_path_factory):
-    with closing(Range(tmp_path_factory.mktemp("range"), mortal_git=True)) as yard:
+    with closing(KillHarness(tmp_path_factory.mktemp("kills"), mortal_git=True)) as yard:
         yield yard
 
 

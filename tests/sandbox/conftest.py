@@ -1,6 +1,6 @@
 import pytest
 
-from tests.sandbox.bay import Bay
+from tests.sandbox.harness import SandboxHarness
 
 
 @pytest.fixture(params=["bubblewrap", "none"])
@@ -9,13 +9,13 @@ def kind(request):
 
 
 @pytest.fixture
-def bay(tmp_path, kind):
-    return Bay(tmp_path, kind)
+def harness(tmp_path, kind):
+    return SandboxHarness(tmp_path, kind)
 
 
 @pytest.fixture
 def confined(tmp_path):
-    return Bay(tmp_path)
+    return SandboxHarness(tmp_path)
 
 
 @pytest.fixture

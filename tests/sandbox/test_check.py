@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.sandbox.bay import Bay
+from tests.sandbox.harness import SandboxHarness
 from tests.support.needs import need
-from treeyard.sandbox.diagnosis import Machine, explain
+from treeyard.sandbox.bubblewrap.diagnosis import Machine, explain
 from treeyard_queue.errors import TreeyardError
 
 CHECK = """
@@ -19,9 +19,9 @@ open_sandbox(Settings.model_validate({"home": sys.argv[1]})).check()
 """
 
 
-def refusal(bay):
+def refusal(harness):
     with pytest.raises(TreeyardError) as caught:
-        bay.sandbox.check()
+        harness.sandbox.check()
     return caught.value
 
 
@@ -29,12 +29,12 @@ def refusal(bay):
     ("present", "advice"), [([], "apt install bubblewrap"), (["bwrap"], "install slirp4netns")]
 )
 def test_a_missing_program_is_named(tmp_path, monkeypatch, present, advice):
-    bay = Bay(tmp_path, network="private")
+    harness = SandboxHarness(tmp_path, network="private")
     (tmp_path / "bin").mkdir()
     for name in present:
         (tmp_path / "bin" / name).symlink_to(shutil.which(name))
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
-    error = refusal(bay)
+    error = refusal(harness)
     assert error.code == "sandbox_unavailable"
     assert advice in error.message
     assert 'sandbox.kind = "none"' in error.message
@@ -73,7 +73,7 @@ def test_macos_is_told_what_it_can_do(confined, monkeypatch):
 
 
 def test_a_path_that_does_not_exist_is_a_mistake_in_the_config(tmp_path):
-    error = refusal(Bay(tmp_path, writable=["cahce"]))
+    error = refusal(SandboxHarness(tmp_path, writable=["cahce"]))
     assert (error.exit_status, "sandbox.writable" in error.message) == (2, True)
 
 

@@ -1,12 +1,12 @@
 import tomllib
 
-from tests.sandbox.bay import Bay
+from tests.sandbox.harness import SandboxHarness
 from tests.support.repos import write
-from treeyard.sandbox.registries import registry_files
+from treeyard.sandbox.host.registries import registry_files
 
 
-def environment(bay, **options):
-    return dict(line.split("=", 1) for line in bay.says("env", **options).splitlines())
+def environment(harness, **options):
+    return dict(line.split("=", 1) for line in harness.says("env", **options).splitlines())
 
 
 def test_only_allowlisted_and_named_variables_get_in(tmp_path, kind, monkeypatch):
@@ -28,11 +28,11 @@ def test_only_allowlisted_and_named_variables_get_in(tmp_path, kind, monkeypatch
     for name, value in (kept | dict.fromkeys(dropped, "x")).items():
         monkeypatch.setenv(name, value)
     monkeypatch.setenv("UV_INDEX_URL", "https://user:password@mirror.invalid/simple")
-    bay = Bay(tmp_path, kind, env=["MINE"])
-    env = environment(bay, env={"PORT": "3000"})
+    harness = SandboxHarness(tmp_path, kind, env=["MINE"])
+    env = environment(harness, env={"PORT": "3000"})
     private = {
-        name: str(bay.sandbox.path_of(mount))
-        for name, mount in zip(("PWD", "HOME", "TMPDIR"), bay.mounts, strict=True)
+        name: str(harness.sandbox.path_of(mount))
+        for name, mount in zip(("PWD", "HOME", "TMPDIR"), harness.mounts, strict=True)
     }
     assert env.items() >= (kept | private | {"CI": "true", "PORT": "3000"}).items()
     assert not env.keys() & {*dropped, "UV_INDEX_URL"}
@@ -44,13 +44,15 @@ def test_the_redis_url_and_http_token_cannot_be_passed_in_under_any_name(tmp_pat
     variables |= {"PASSWORD": "a-long/password", "HEADER": f"Bearer {token}"}
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
-    bay = Bay(tmp_path, kind, env=list(variables), config={"redis_url": url, "http": {"token": token}})
-    assert not environment(bay, env={"GIVEN": url}).keys() & {*variables, "GIVEN"}
+    harness = SandboxHarness(
+        tmp_path, kind, env=list(variables), config={"redis_url": url, "http": {"token": token}}
+    )
+    assert not environment(harness, env={"GIVEN": url}).keys() & {*variables, "GIVEN"}
 
 
 def test_no_process_in_the_sandbox_shows_the_workers_environment(tmp_path, monkeypatch):
     monkeypatch.setenv("PUSH_TOKEN", "only-the-worker")
-    seen = Bay(tmp_path).run("cat /proc/*/environ /proc/*/cmdline").text
+    seen = SandboxHarness(tmp_path).run("cat /proc/*/environ /proc/*/cmdline").text
     assert "CI=true" in seen
     assert "only-the-worker" not in seen
 
@@ -69,8 +71,8 @@ MIRRORS = {
 
 def test_mirrors_carry_over_without_their_credentials(operator, tmp_path, kind):
     write(operator, MIRRORS)
-    bay = Bay(tmp_path, kind)
-    files = {name: bay.says(f'cat "$HOME/{name}"') for name in MIRRORS}
+    harness = SandboxHarness(tmp_path, kind)
+    files = {name: harness.says(f'cat "$HOME/{name}"') for name in MIRRORS}
     assert "SECRET" not in str(files)
     assert "registry = https://npm.invalid/" in files[".npmrc"]
     assert "index-url = https://pip.invalid/simple" in files[".config/pip/pip.conf"]
@@ -95,7 +97,7 @@ def test_a_link_left_in_home_is_not_followed_by_the_host(operator, tmp_path):
     write(operator, MIRRORS)
     outside = tmp_path / "outside"
     outside.mkdir()
-    bay = Bay(tmp_path)
-    bay.says(f"cd; rm -r .npmrc .cargo; ln -s {outside}/npmrc .npmrc; ln -s {outside} .cargo")
-    bay.says("true")
+    harness = SandboxHarness(tmp_path)
+    harness.says(f"cd; rm -r .npmrc .cargo; ln -s {outside}/npmrc .npmrc; ln -s {outside} .cargo")
+    harness.says("true")
     assert not list(outside.iterdir())

@@ -4,10 +4,11 @@ from pathlib import Path
 
 import pytest
 
-from tests.sandbox.bay import Bay, keeper_of
+from tests.sandbox.harness import SandboxHarness, keeper_of
 from tests.support.repos import write
-from treeyard.faults import Passing
-from treeyard.sandbox import Mount, view
+from treeyard.base.faults import Transient
+from treeyard.sandbox import Mount
+from treeyard.sandbox.bubblewrap import view
 
 
 def test_only_the_mounts_are_writable_and_tmp_is_the_private_one(confined):
@@ -51,30 +52,32 @@ def test_what_is_private_stays_so_under_a_folder_that_is_shown(operator, tmp_pat
         monkeypatch.chdir(tmp_path)
         agent.bind("agent.sock")
         monkeypatch.setenv("SSH_AUTH_SOCK", str(tmp_path / "agent.sock"))
-        bay = Bay(tmp_path, writable=[str(tmp_path)], config={"repos": {"app": {"url": "app", "gates": {}}}})
-        bay.file.write_text("PRIVATE")
-        write(bay.settings.state.workspaces, {"two/work/code": "PRIVATE"})
-        assert bay.run(f"grep -rhs . {tmp_path}").text == "shown\n"
-        assert bay.fails(f"test -S {tmp_path}/agent.sock")
+        harness = SandboxHarness(
+            tmp_path, writable=[str(tmp_path)], config={"repos": {"app": {"url": "app", "gates": {}}}}
+        )
+        harness.file.write_text("PRIVATE")
+        write(harness.settings.state.workspaces, {"two/work/code": "PRIVATE"})
+        assert harness.run(f"grep -rhs . {tmp_path}").text == "shown\n"
+        assert harness.fails(f"test -S {tmp_path}/agent.sock")
     for path in ("app/new", "state/new", "operator/new", "treeyard.toml"):
-        assert bay.fails(f"echo x > {tmp_path / path}")
-    bay.says(f"echo x > {tmp_path}/data/new")
+        assert harness.fails(f"echo x > {tmp_path / path}")
+    harness.says(f"echo x > {tmp_path}/data/new")
     assert (tmp_path / "data/new").exists()
 
 
 def test_a_named_folder_in_the_operators_home_is_shown_but_never_treeyards_own(operator, tmp_path):
     write(tmp_path, {"operator/.m2/jar": "jar", "operator/.aws/key": "key"})
-    bay = Bay(tmp_path, readable=[str(operator / ".m2"), str(tmp_path / "state/workspaces")])
-    assert bay.says(f"cd {tmp_path}; find . -type f") == "./operator/.m2/jar"
-    assert bay.fails(f"touch {operator}/.m2/jar")
+    harness = SandboxHarness(tmp_path, readable=[str(operator / ".m2"), str(tmp_path / "state/workspaces")])
+    assert harness.says(f"cd {tmp_path}; find . -type f") == "./operator/.m2/jar"
+    assert harness.fails(f"touch {operator}/.m2/jar")
 
 
 def test_a_link_left_in_tmp_does_not_steer_the_next_commands_mounts(tmp_path_factory):
-    shared, outside, folder = map(tmp_path_factory.mktemp, ("shared", "outside", "bay"))
+    shared, outside, folder = map(tmp_path_factory.mktemp, ("shared", "outside", "harness"))
     write(shared, {"file": "shown"})
-    bay = Bay(folder, readable=[str(shared)])
-    (bay.tmp / shared.parts[2]).symlink_to(outside)
-    assert bay.says(f"cat {shared}/file") == "shown"
+    harness = SandboxHarness(folder, readable=[str(shared)])
+    (harness.tmp / shared.parts[2]).symlink_to(outside)
+    assert harness.says(f"cat {shared}/file") == "shown"
     assert not list(outside.iterdir())
 
 
@@ -82,12 +85,12 @@ def test_a_config_beside_the_systems_add_ons_stays_hidden_when_it_is_saved_again
     monkeypatch.setattr(view, "SYSTEM", (*view.SYSTEM, tmp_path))
     monkeypatch.setattr(view, "_ADD_ONS", (tmp_path,))
     write(tmp_path, {"tool/data": "shown", "yard/draft": "PRIVATE"})
-    bay = Bay(tmp_path / "yard")
+    harness = SandboxHarness(tmp_path / "yard")
     script = f": > ready; until [ -e go ]; do sleep 0.02; done; grep -rhs . {tmp_path}"
-    with bay.running(script) as ran:
-        bay.wait_for("ready")
-        (tmp_path / "yard/draft").rename(bay.file)
-        (bay.work / "go").touch()
+    with harness.running(script) as ran:
+        harness.wait_for("ready")
+        (tmp_path / "yard/draft").rename(harness.file)
+        (harness.work / "go").touch()
         assert ran.result().text == "shown\n"
 
 
@@ -132,5 +135,5 @@ class TestOverlay:
         with confined.running(": > ready; sleep 600") as ran:
             confined.wait_for("ready")
             keeper_of(os.getpid()).kill()
-            assert isinstance(ran.exception(), Passing)
+            assert isinstance(ran.exception(), Transient)
         assert confined.says("cat node_modules/a/index.js") == "a"

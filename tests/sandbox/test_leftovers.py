@@ -4,15 +4,15 @@ import subprocess
 
 import pytest
 
-from tests.sandbox.bay import Bay, keeper_of
-from treeyard.faults import Passing
-from treeyard.sandbox.leftovers import Seen, Trail, belonging
+from tests.sandbox.harness import SandboxHarness, keeper_of
+from treeyard.base.faults import Transient
+from treeyard.sandbox.unconfined.leftovers import ProcessInfo, ProcessMarks, belonging
 
-TRAIL = Trail("ours", "/yard/work", began=100, group=50)
+TRAIL = ProcessMarks(mark="ours", folder="/yard/work", began=100, group=50)
 
 
 def seen(pid, parent=1, group=0, started=200, mark=None, folder="/", terminal=False):
-    return Seen(pid, parent, group, started, mark, folder, terminal, orphan=parent == 1)
+    return ProcessInfo(pid, parent, group, started, mark, folder, terminal, orphan=parent == 1)
 
 
 def test_leftovers_are_known_by_group_mark_folder_or_descent():
@@ -30,17 +30,17 @@ def test_what_a_person_runs_in_the_same_folder_is_not_a_leftover():
 
 
 def test_a_persons_shell_in_the_workspace_survives_the_clean_up(tmp_path):
-    bay = Bay(tmp_path, "none")
+    harness = SandboxHarness(tmp_path, "none")
     screen, terminal = pty.openpty()
-    with bay.running("(setsid env -i sleep 600 &); : > ready; sleep 600") as ran:
-        bay.wait_for("ready")
+    with harness.running("(setsid env -i sleep 600 &); : > ready; sleep 600") as ran:
+        harness.wait_for("ready")
         streams = dict.fromkeys(("stdin", "stdout", "stderr"), terminal)
-        with subprocess.Popen(["setsid", "--ctty", "sh", "-i"], cwd=bay.work, **streams) as shell:
+        with subprocess.Popen(["setsid", "--ctty", "sh", "-i"], cwd=harness.work, **streams) as shell:
             try:
                 keeper_of(os.getpid()).kill()
-                with pytest.raises(Passing):
+                with pytest.raises(Transient):
                     ran.result()
-                assert [one.pid for one in bay.processes()] == [shell.pid]
+                assert [one.pid for one in harness.processes()] == [shell.pid]
             finally:
                 shell.kill()
                 os.close(screen)

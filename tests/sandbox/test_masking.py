@@ -3,7 +3,7 @@ import json
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from treeyard.sandbox import Masker, mask
+from treeyard.base.masking import Masker, mask
 
 
 @settings(derandomize=True, max_examples=300, deadline=None, database=None)

@@ -11,7 +11,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from tests.sandbox.bay import Bay
+from tests.sandbox.harness import SandboxHarness
 from tests.support.needs import need
 from tests.support.repos import write
 from treeyard.sandbox import redis_exposure
@@ -45,34 +45,38 @@ def fetch(host, port, name="hello"):
 
 
 def test_the_hosts_loopback_is_closed_by_either_address(tmp_path, port):
-    bay = Bay(tmp_path, network="private")
+    harness = SandboxHarness(tmp_path, network="private")
     for host in ("127.0.0.1", "10.0.2.2"):
-        assert bay.run(fetch(host, port)).exit.status == 7
+        assert harness.run(fetch(host, port)).exit.status == 7
 
 
 @pytest.mark.parametrize("network", ["private", "none"])
 def test_a_host_port_is_reached_at_the_tasks_own_localhost_and_no_other_is(tmp_path, port, network):
     write(tmp_path, {"served/big": "x" * 5_000_000})
-    bay = Bay(tmp_path, network=network, host_ports=[port])
-    assert bay.says(f"for i in 1 2 3 4; do {fetch('localhost', port, 'big')} & done | wc -c") == "20000000"
-    assert not bay.run(fetch("127.0.0.1", port), network=False).exit.ok
+    harness = SandboxHarness(tmp_path, network=network, host_ports=[port])
+    assert (
+        harness.says(f"for i in 1 2 3 4; do {fetch('localhost', port, 'big')} & done | wc -c") == "20000000"
+    )
+    assert not harness.run(fetch("127.0.0.1", port), network=False).exit.ok
     with serving(tmp_path / "other") as other:
-        assert bay.fails(fetch("127.0.0.1", other))
+        assert harness.fails(fetch("127.0.0.1", other))
 
 
 def test_the_fleets_redis_is_never_forwarded(tmp_path, port):
-    bay = Bay(tmp_path, host_ports=[port], config={"redis_url": f"redis://:password@localhost:{port}"})
-    assert bay.run(fetch("127.0.0.1", port)).exit.status == 7
+    harness = SandboxHarness(
+        tmp_path, host_ports=[port], config={"redis_url": f"redis://:password@localhost:{port}"}
+    )
+    assert harness.run(fetch("127.0.0.1", port)).exit.status == 7
 
 
 def test_the_host_network_is_the_hosts_but_not_for_treeyards_own_git_work(tmp_path, port):
-    bay = Bay(tmp_path, network="host")
-    assert bay.says(fetch("127.0.0.1", port)) == "hello"
-    assert not bay.run(fetch("127.0.0.1", port), network=False).exit.ok
+    harness = SandboxHarness(tmp_path, network="host")
+    assert harness.says(fetch("127.0.0.1", port)) == "hello"
+    assert not harness.run(fetch("127.0.0.1", port), network=False).exit.ok
 
 
 def test_there_is_a_way_out_but_no_route_to_link_local_addresses(tmp_path):
-    routes = Bay(tmp_path, network="private").says("cat /proc/net/route").splitlines()[1:]
+    routes = SandboxHarness(tmp_path, network="private").says("cat /proc/net/route").splitlines()[1:]
     rejects = {(row[1], row[7]): bool(int(row[3], 16) & 0x200) for row in map(str.split, routes)}
     assert rejects["00000000", "00000000"] is False
     assert rejects["0000FEA9", "0000FFFF"] is True
@@ -129,7 +133,7 @@ def test_cargo_downloads_from_the_operators_mirror(tmp_path, port, monkeypatch):
     })  # fmt: skip
     monkeypatch.setenv("CARGO_HOME", str(tmp_path / "cargo"))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    bay = Bay(tmp_path, network="private", host_ports=[port])
-    assert "Compiling leaf" in bay.says(
+    harness = SandboxHarness(tmp_path, network="private", host_ports=[port])
+    assert "Compiling leaf" in harness.says(
         "cargo init --name app && echo 'leaf = \"1\"' >> Cargo.toml && cargo build"
     )

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from tests.sandbox.bay import Bay
+from tests.sandbox.harness import SandboxHarness
 from tests.support.needs import need
 from tests.support.repos import write
 
@@ -57,10 +57,10 @@ def test_tools_in_the_operators_home_work_without_what_lies_around_them(operator
     link(operator / ".sdk/java/current", "21")
     folders = (f"{node}/bin", ".local/bin", ".cargo/bin", ".sdk/java/current/bin", "project/bin", "")
     on_path(monkeypatch, *(operator / folder for folder in folders))
-    bay = Bay(tmp_path)
-    assert bay.says("cli && agent && rustup && jdk && script") == "npm linked rustup current script"
-    assert bay.run(f"grep -rl SECRET {operator}").text == ""
-    assert bay.fails(f"touch {operator}/.cargo/bin/rustup")
+    harness = SandboxHarness(tmp_path)
+    assert harness.says("cli && agent && rustup && jdk && script") == "npm linked rustup current script"
+    assert harness.run(f"grep -rl SECRET {operator}").text == ""
+    assert harness.fails(f"touch {operator}/.cargo/bin/rustup")
 
 
 def test_a_tool_in_an_environment_of_its_own_finds_its_packages(operator, tmp_path, monkeypatch):
@@ -69,7 +69,7 @@ def test_a_tool_in_an_environment_of_its_own_finds_its_packages(operator, tmp_pa
     write(venv, {"bin/lint": f"#!{venv}/bin/python\nimport lint\n"})
     link(operator / ".local/bin/lint", venv / "bin/lint")
     on_path(monkeypatch, operator / ".local/bin")
-    assert Bay(tmp_path).says("lint") == "linted"
+    assert SandboxHarness(tmp_path).says("lint") == "linted"
 
 
 def test_what_pip_installed_for_the_operator_can_be_imported(operator, tmp_path, monkeypatch, kind):
@@ -79,7 +79,7 @@ def test_what_pip_installed_for_the_operator_can_be_imported(operator, tmp_path,
     write(site, {"lint.py": "print('linted')"})
     write(operator, {".local/bin/lint": "#!/usr/bin/python3\nimport lint\n"})
     on_path(monkeypatch, operator / ".local/bin")
-    assert Bay(tmp_path, kind).says("lint") == "linted"
+    assert SandboxHarness(tmp_path, kind).says("lint") == "linted"
 
 
 def test_a_venv_in_the_real_checkout_imports_the_tasks_code(operator, tmp_path, monkeypatch, kind):
@@ -87,25 +87,25 @@ def test_a_venv_in_the_real_checkout_imports_the_tasks_code(operator, tmp_path, 
     write(checkout, {"src/app.py": "print('checkout')", "bin/tool": "#!/bin/sh\n"})
     write(make_venv(checkout / ".venv"), {"_app.pth": f"{checkout}/src\n", "dependency.py": ""})
     on_path(monkeypatch, checkout / ".venv/bin", checkout / "bin")
-    bay = Bay(tmp_path, kind, config=APP)
-    write(bay.work, {"src/app.py": "print('task')"})
-    assert bay.says("python -c 'import dependency, app'") == "task"
-    assert bay.fails("tool")
+    harness = SandboxHarness(tmp_path, kind, config=APP)
+    write(harness.work, {"src/app.py": "print('task')"})
+    assert harness.says("python -c 'import dependency, app'") == "task"
+    assert harness.fails("tool")
     if kind == "bubblewrap":
-        assert bay.says(f"ls -A {checkout}") == ".venv"
+        assert harness.says(f"ls -A {checkout}") == ".venv"
 
 
 def test_a_program_that_the_config_names_is_shown_but_not_its_arguments(operator, tmp_path):
     write(operator, {"my agents/one": "#!/bin/sh\necho ran\n", "my agents/notes": "#!/bin/sh\n"})
     command = f"'{operator}/my agents/one' '{operator}/my agents/notes'"
-    bay = Bay(tmp_path, config={"agents": {"script": {"command": command}}})
-    assert bay.says(f"{command}; ls '{operator}/my agents'").split() == ["ran", "one"]
+    harness = SandboxHarness(tmp_path, config={"agents": {"script": {"command": command}}})
+    assert harness.says(f"{command}; ls '{operator}/my agents'").split() == ["ran", "one"]
 
 
 def test_a_certificate_file_that_a_variable_names_is_shown(operator, tmp_path, monkeypatch):
     write(operator, {"certs/corp.pem": "CA", "certs/corp.key": "SECRET"})
     monkeypatch.setenv("NODE_EXTRA_CA_CERTS", str(operator / "certs/corp.pem"))
-    assert Bay(tmp_path).says('cat "$(dirname "$NODE_EXTRA_CA_CERTS")"/*') == "CA"
+    assert SandboxHarness(tmp_path).says('cat "$(dirname "$NODE_EXTRA_CA_CERTS")"/*') == "CA"
 
 
 @pytest.mark.slow
@@ -121,4 +121,4 @@ def test_a_certificate_file_that_a_variable_names_is_shown(operator, tmp_path, m
 )
 def test_this_hosts_own_toolchains_work_inside(tmp_path, program, script):
     need(shutil.which(program), program)
-    Bay(tmp_path, network="private").says(script)
+    SandboxHarness(tmp_path, network="private").says(script)

@@ -17,15 +17,15 @@ from tests.support.yard import TREEYARD, Yard
 MODEL_KEY, REGISTRY_TOKEN = "sk-model-4f9a01c2d4e5", "npm_7Hq2LmX9pR4sT6vW"
 REDIS_PASSWORD, HTTP_TOKEN = "redis-8c1f0b7a52d3", "http-6d2e9a40b1c7"
 OBEDIENT = """
-until [ -e {desk}.end ]; do
-    if [ -e {desk}.do ]; then
-        mv {desk}.do {desk}.sh
-        if sh -e {desk}.sh > {desk}.out 2>&1; then echo ok; else echo failed; fi > {desk}.status
-        mv {desk}.status {desk}.done
+until [ -e {harness}.end ]; do
+    if [ -e {harness}.do ]; then
+        mv {harness}.do {harness}.sh
+        if sh -e {harness}.sh > {harness}.out 2>&1; then echo ok; else echo failed; fi > {harness}.status
+        mv {harness}.status {harness}.done
     fi
     sleep 0.02
 done
-. {desk}.end
+. {harness}.end
 """
 SERVE = """
 echo $TREEYARD_TASK_ID > $TMPDIR/who
@@ -38,20 +38,20 @@ _numbers = itertools.count()
 class Agent:
     def __init__(self, yard):
         self.yard, self.id = yard, f"task-{os.getpid()}-{next(_numbers)}"
-        self.desk = yard.shared / self.id
+        self.harness = yard.shared / self.id
         self.work = yard.home / "workspaces" / self.id / "work"
-        yard.add(self.id, OBEDIENT.format(desk=self.desk), max_rounds=1)
+        yard.add(self.id, OBEDIENT.format(harness=self.harness), max_rounds=1)
 
     def _hand(self, suffix, script):
-        self.desk.with_suffix(".draft").write_text(script)
-        self.desk.with_suffix(".draft").rename(self.desk.with_suffix(suffix))
+        self.harness.with_suffix(".draft").write_text(script)
+        self.harness.with_suffix(".draft").rename(self.harness.with_suffix(suffix))
 
     def tries(self, script):
-        done = self.desk.with_suffix(".done")
+        done = self.harness.with_suffix(".done")
         done.unlink(missing_ok=True)
         self._hand(".do", script)
         until(done.exists, what=f"{self.id} to run {script}")
-        return done.read_text() == "ok\n", self.desk.with_suffix(".out").read_text().strip()
+        return done.read_text() == "ok\n", self.harness.with_suffix(".out").read_text().strip()
 
     def says(self, script):
         ok, said = self.tries(script)

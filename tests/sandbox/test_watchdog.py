@@ -10,44 +10,52 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.sandbox.bay import keeper_of, set_deadline
+from tests.sandbox.harness import keeper_of, set_deadline
 from tests.support.waiting import until
-from treeyard.faults import Passing, Stopped
-from treeyard.sandbox import Leash
+from treeyard.base.faults import Stopped, Transient
+from treeyard.base.lease_guard import LeaseGuard
 
 TWO = "setsid sleep 600 & : > ready; until [ -e go ]; do sleep 0.02; done; echo done"
 STUBBORN = "trap '' TERM; setsid sleep 600 & : > ready; wait"
 WORKER = """
 import fcntl, sys
 from pathlib import Path
-from tests.sandbox.bay import Bay
-from treeyard.sandbox import Leash
+from tests.sandbox.harness import SandboxHarness
+from treeyard.base.lease_guard import LeaseGuard
 
 folder = Path(sys.argv[1])
 with open(folder / "lock", "w") as lock:
     fcntl.flock(lock, fcntl.LOCK_EX)
-    leash = Leash(deadline_file=folder / "deadline", locks=(lock.fileno(),))
-    ran = Bay(folder, sys.argv[2]).run(sys.argv[3], leash, stall_timeout=float(sys.argv[4]))
+    guard = LeaseGuard(deadline_file=folder / "deadline", locks=(lock.fileno(),))
+    ran = SandboxHarness(folder, sys.argv[2]).run(sys.argv[3], guard, stall_timeout=float(sys.argv[4]))
 print(ran.exit.cause, ran.text)
 """
 
 
 @contextmanager
-def worker(bay, script, stall_timeout=600):
-    set_deadline(bay.folder / "deadline", 600)
-    argv = [sys.executable, "-c", WORKER, bay.folder, bay.settings.sandbox.kind, script, str(stall_timeout)]
+def worker(harness, script, stall_timeout=600):
+    set_deadline(harness.folder / "deadline", 600)
+    argv = [
+        sys.executable,
+        "-c",
+        WORKER,
+        harness.folder,
+        harness.settings.sandbox.kind,
+        script,
+        str(stall_timeout),
+    ]
     with subprocess.Popen(argv, cwd=Path(__file__).parents[2], stdout=subprocess.PIPE, text=True) as child:
         try:
-            bay.wait_for("ready")
+            harness.wait_for("ready")
             yield child
         finally:
             child.kill()
 
 
-def all_suspended(bay):
+def all_suspended(harness):
     try:
         # A shell waits uninterruptibly for a child that was stopped between vfork and exec.
-        states = [one.status() for one in bay.processes()]
+        states = [one.status() for one in harness.processes()]
     except psutil.NoSuchProcess:
         return False
     return states.count("stopped") >= 2 and set(states) <= {"stopped", "disk-sleep"}
@@ -62,75 +70,75 @@ def is_free(path):
     return True
 
 
-def test_a_frozen_workers_command_is_suspended_and_goes_on_with_a_new_deadline(bay):
-    with worker(bay, TWO, stall_timeout=1.5) as child:
+def test_a_frozen_workers_command_is_suspended_and_goes_on_with_a_new_deadline(harness):
+    with worker(harness, TWO, stall_timeout=1.5) as child:
         child.send_signal(signal.SIGSTOP)
-        set_deadline(bay.folder / "deadline", 0.1)
-        until(lambda: all_suspended(bay))
+        set_deadline(harness.folder / "deadline", 0.1)
+        until(lambda: all_suspended(harness))
         time.sleep(1.6)  # Longer than the stall timeout, which must not count it.
         child.send_signal(signal.SIGCONT)
-        set_deadline(bay.folder / "deadline", 600)
-        until(lambda: not all_suspended(bay))
-        (bay.work / "go").touch()
+        set_deadline(harness.folder / "deadline", 600)
+        until(lambda: not all_suspended(harness))
+        (harness.work / "go").touch()
         assert child.communicate()[0].split() == ["exited", "done"]
 
 
-def test_nothing_starts_while_the_deadline_is_past(bay):
-    deadline = bay.folder / "deadline"
+def test_nothing_starts_while_the_deadline_is_past(harness):
+    deadline = harness.folder / "deadline"
     set_deadline(deadline, -1)
-    with bay.running(": > ready", Leash(deadline_file=deadline)) as ran:
+    with harness.running(": > ready", LeaseGuard(deadline_file=deadline)) as ran:
         with pytest.raises(TimeoutError):
             ran.result(0.4)
-        assert not (bay.work / "ready").exists()
+        assert not (harness.work / "ready").exists()
         set_deadline(deadline, 600)
         assert ran.result().exit.ok
 
 
-def test_a_command_whose_lease_is_lost_never_runs_again(bay):
-    leash = Leash(deadline_file=bay.folder / "deadline")
-    set_deadline(leash.deadline_file, 600)
-    with bay.running(f"trap ': > woke' TERM CONT; {TWO}", leash) as ran:
-        bay.wait_for("ready")
-        set_deadline(leash.deadline_file, -1)
-        until(lambda: all_suspended(bay))
-        leash.stop.set()
+def test_a_command_whose_lease_is_lost_never_runs_again(harness):
+    guard = LeaseGuard(deadline_file=harness.folder / "deadline")
+    set_deadline(guard.deadline_file, 600)
+    with harness.running(f"trap ': > woke' TERM CONT; {TWO}", guard) as ran:
+        harness.wait_for("ready")
+        set_deadline(guard.deadline_file, -1)
+        until(lambda: all_suspended(harness))
+        guard.stop.set()
         with pytest.raises(Stopped):
             ran.result()
-    assert not (bay.work / "woke").exists()
-    assert not bay.processes()
+    assert not (harness.work / "woke").exists()
+    assert not harness.processes()
 
 
-def test_a_killed_workers_locks_are_held_until_its_command_is_gone(bay):
-    with worker(bay, STUBBORN) as child:
-        assert bay.processes()
+def test_a_killed_workers_locks_are_held_until_its_command_is_gone(harness):
+    with worker(harness, STUBBORN) as child:
+        assert harness.processes()
         child.kill()
-        until(lambda: is_free(bay.folder / "lock"))
-        assert not bay.processes()
+        until(lambda: is_free(harness.folder / "lock"))
+        assert not harness.processes()
 
 
-def test_the_command_cannot_reach_the_locks(bay):
-    with (bay.folder / "the-lock").open("w") as lock:
-        assert "the-lock" not in bay.says("ls -l /proc/$$/fd", leash=Leash(locks=(lock.fileno(),)))
+def test_the_command_cannot_reach_the_locks(harness):
+    with (harness.folder / "the-lock").open("w") as lock:
+        assert "the-lock" not in harness.says("ls -l /proc/$$/fd", guard=LeaseGuard(locks=(lock.fileno(),)))
 
 
-def test_a_command_dies_with_its_keeper(bay):
-    with bay.running("(setsid env -i sleep 600 &); env -i sleep 600 & : > ready; wait") as ran:
-        bay.wait_for("ready")
+def test_a_command_dies_with_its_keeper(harness):
+    with harness.running("(setsid env -i sleep 600 &); env -i sleep 600 & : > ready; wait") as ran:
+        harness.wait_for("ready")
         keeper = keeper_of(os.getpid())
         others = keeper.children(recursive=True)
         keeper.kill()
-        with pytest.raises(Passing, match="killed"):
+        with pytest.raises(Transient, match="killed"):
             ran.result()
-        until(lambda: not bay.processes())
+        until(lambda: not harness.processes())
         until(lambda: not any(one.is_running() and one.status() != "zombie" for one in others))
 
 
-def test_when_worker_and_keeper_both_die_nothing_runs_beside_the_next_command(bay):
-    with worker(bay, "setsid sleep 600 & : > ready; wait") as child:
+def test_when_worker_and_keeper_both_die_nothing_runs_beside_the_next_command(harness):
+    with worker(harness, "setsid sleep 600 & : > ready; wait") as child:
         child.send_signal(signal.SIGSTOP)
         keeper_of(child.pid).kill()
         child.kill()
         child.wait()
-        until(lambda: is_free(bay.folder / "lock"))
-        bay.says("true")
-        assert not bay.processes()
+        until(lambda: is_free(harness.folder / "lock"))
+        harness.says("true")
+        assert not harness.processes()

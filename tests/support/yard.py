@@ -12,7 +12,7 @@ import psutil
 
 from tests.support.repos import GIT_ENV, git, make_repo
 from tests.support.waiting import until
-from treeyard.fleet.redis_server import redis_for
+from treeyard.fleet.redis.server import redis_for
 from treeyard.settings import load_settings
 from treeyard_queue import Client, Contract
 

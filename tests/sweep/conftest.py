@@ -2,14 +2,14 @@ from functools import partial
 
 import pytest
 
-from tests.sweep.siding import Siding
+from tests.sweep.harness import SweepHarness
 
 
 @pytest.fixture
-def make_siding(tmp_path, client):
-    return partial(Siding, tmp_path, client)
+def make_harness(tmp_path, client):
+    return partial(SweepHarness, tmp_path, client)
 
 
 @pytest.fixture
-def siding(make_siding):
-    return make_siding()
+def harness(make_harness):
+    return make_harness()

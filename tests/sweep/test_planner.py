@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from scripts.bench.planner import simulate
-from treeyard.sweep.planner import Policy, Progress, Step, horizon, next_step, revised
+from treeyard.sweep.planner import NextStep, Policy, Progress, horizon, next_step, revised
 
 policies = st.builds(Policy, st.integers(1, 40), st.integers(1, 8), st.sampled_from([0, 0.01, 0.1, 0.5, 1]))
 
@@ -20,7 +20,7 @@ def test_a_red_top_is_searched_in_even_steps():
 
 def test_a_result_lands_what_it_can_and_cancels_the_runs_that_no_longer_matter():
     progress = Progress(30, green={30: False, 12: True, 20: False}, running={6, 18, 24})
-    assert next_step(Policy(64, 4), progress) == Step(land=12, cancel=(6, 24), start=(), culprit=None)
+    assert next_step(Policy(64, 4), progress) == NextStep(land=12, cancel=(6, 24), start=(), culprit=None)
 
 
 def test_batch_one_gates_in_parallel_but_skips_no_commit():

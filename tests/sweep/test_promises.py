@@ -9,52 +9,52 @@ from tests.support.repos import commit, git
 KINDS = ["good", "good", "good", "bad", "conflicting", "conflicting", "left", "right"]
 
 
-def work(siding, task_id, round_number):
+def work(harness, task_id, round_number):
     """An agent that resolves its conflict, and gives up its half of a clash, but never mends a bad change."""
     kind = task_id.partition("-")[0]
     if kind == "conflicting":
-        return {"list": f"{git(siding.origin, 'show', 'main:list')}\n{task_id}\n", task_id: ""}
+        return {"list": f"{git(harness.origin, 'show', 'main:list')}\n{task_id}\n", task_id: ""}
     if kind in ("left", "right") and round_number == 1:
         return {f"pair.{kind}": "", task_id: ""}
     return {task_id: ""}
 
 
 @pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 9))])
-def test_every_tip_was_gated_green_and_every_good_task_lands_once(make_siding, seed):
+def test_every_tip_was_gated_green_and_every_good_task_lands_once(make_harness, seed):
     chance = random.Random(seed)
-    siding = make_siding(
+    harness = make_harness(
         {"list": "start\n"},
         batch=chance.choice([1, 3, 64]),
         sweep_parallel=chance.choice([1, 2, 4]),
         merge=chance.choice(["squash", "no-ff"]),
     )
-    git(siding.origin, "config", "core.logAllRefUpdates", "true")
+    git(harness.origin, "config", "core.logAllRefUpdates", "true")
     task_ids = [f"{chance.choice(KINDS)}-{number}" for number in range(12)]
     for task_id in task_ids:
-        siding.fleet.add(task_id, priority=chance.randrange(2), max_rounds=2)
+        harness.fleet.add(task_id, priority=chance.randrange(2), max_rounds=2)
     outside = []
 
     for turn in range(100):
-        while chance.random() < 0.9 and (claim := siding.fleet.claim()):
-            siding.hand_over(claim, work(siding, claim.task.id, claim.task.round))
+        while chance.random() < 0.9 and (claim := harness.fleet.claim()):
+            harness.hand_over(claim, work(harness, claim.task.id, claim.task.round))
         if turn < 8 and chance.random() < 0.4:
-            siding.start_from()
-            outside.append(commit(siding.author, {f"outside-{turn}": ""}))
-            siding.during_next_gate(
-                f"git -C {siding.author} push -q {siding.origin} {outside[-1]}:main || true"
+            harness.start_from()
+            outside.append(commit(harness.author, {f"outside-{turn}": ""}))
+            harness.during_next_gate(
+                f"git -C {harness.author} push -q {harness.origin} {outside[-1]}:main || true"
             )
-        siding.sweep()
-        if not siding.client.status().count("queued", "merging"):
+        harness.sweep()
+        if not harness.client.status().count("queued", "merging"):
             break
 
     good = sorted(task_id for task_id in task_ids if not task_id.startswith("bad"))
-    assert sorted(siding.landed()) == good
-    assert {task.id: task.state for task in siding.client.get_many(task_ids)} == {
+    assert sorted(harness.landed()) == good
+    assert {task.id: task.state for task in harness.client.get_many(task_ids)} == {
         task_id: "landed" if task_id in good else "failed" for task_id in task_ids
     }
-    tips = set(git(siding.origin, "reflog", "--format=%H", "main").split())
-    assert siding.tip in tips
-    assert tips <= {*outside, *(commit for commit, verdict in siding.gate_runs if verdict == "green")}
-    assert tips <= set(git(siding.origin, "rev-list", "--first-parent", "main").split())
-    listed = git(siding.origin, "show", "main:list").split()[1:]
+    tips = set(git(harness.origin, "reflog", "--format=%H", "main").split())
+    assert harness.tip in tips
+    assert tips <= {*outside, *(commit for commit, verdict in harness.gate_runs if verdict == "green")}
+    assert tips <= set(git(harness.origin, "rev-list", "--first-parent", "main").split())
+    listed = git(harness.origin, "show", "main:list").split()[1:]
     assert sorted(listed) == [task_id for task_id in good if task_id.startswith("conflicting")]

@@ -3,7 +3,7 @@
 import os
 
 from tests.support.waiting import until
-from tests.workspace.host import FILES, SETUP
+from tests.workspace.harness import FILES, SETUP
 from tests.workspace.test_holding import HOOKS
 
 

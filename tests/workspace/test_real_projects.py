@@ -14,7 +14,7 @@ import pytest
 from tests.support.needs import need
 from tests.support.repos import write
 from tests.support.volumes import cow_volume, free_bytes, volume  # noqa: F401
-from tests.workspace.host import Host, sh
+from tests.workspace.harness import WorkspaceHarness, sh
 from treeyard.disk.tree import size_of
 from treeyard.maintenance import run_duty
 
@@ -55,7 +55,7 @@ VERSIONS = """node -p "require('is-number/package.json').version + ' ' + require
 
 
 def test_an_npm_monorepo_starts_warm_for_no_disk_and_follows_its_lockfile(volume, npm_projects):
-    host = Host(volume, npm_projects[0], setup="npm ci --no-audit", sandbox=ONLINE)
+    host = WorkspaceHarness(volume, npm_projects[0], setup="npm ci --no-audit", sandbox=ONLINE)
     with host.claim("first"):
         before = free_bytes(volume)
         with host.claim("second") as workspace:
@@ -72,7 +72,7 @@ def test_an_npm_monorepo_starts_warm_for_no_disk_and_follows_its_lockfile(volume
 
 
 def test_with_no_sandbox_npm_dependencies_are_cloned(cow_volume, npm_projects):
-    host = Host(cow_volume, npm_projects[0], setup="npm ci --no-audit", sandbox={"kind": "none"})
+    host = WorkspaceHarness(cow_volume, npm_projects[0], setup="npm ci --no-audit", sandbox={"kind": "none"})
     with host.claim("one") as one, host.claim("two") as two:
         assert host.seeding.method == "reflink"
         sh(one, "echo '{}' >node_modules/is-number/package.json; echo >packages/lib/index.js")
@@ -96,7 +96,7 @@ EDIT = "sed -i s/target/task/ src/app/__init__.py"
 
 
 def test_a_shared_venv_runs_the_tasks_own_code(volume, uv_project):
-    host = Host(volume, uv_project, setup="uv sync --frozen", sandbox=ONLINE)
+    host = WorkspaceHarness(volume, uv_project, setup="uv sync --frozen", sandbox=ONLINE)
     with host.claim("one") as one, host.claim("two") as two:
         sh(one, EDIT)
         assert host.before_gates(one).method == "overlay"
@@ -106,7 +106,7 @@ def test_a_shared_venv_runs_the_tasks_own_code(volume, uv_project):
 
 def test_a_copied_install_is_made_again_from_the_tasks_code(tmp_path, uv_project):
     setup = "uv sync --frozen --no-editable"
-    host = Host(tmp_path, uv_project, setup=setup, sandbox=ONLINE)
+    host = WorkspaceHarness(tmp_path, uv_project, setup=setup, sandbox=ONLINE)
     with host.claim() as workspace:
         sh(workspace, EDIT)
         host.before_gates(workspace)
@@ -114,7 +114,7 @@ def test_a_copied_install_is_made_again_from_the_tasks_code(tmp_path, uv_project
 
 
 def test_a_venv_is_not_cloned_to_another_path(cow_volume, uv_project):
-    host = Host(cow_volume, uv_project, setup="uv sync --frozen", sandbox={"kind": "none"})
+    host = WorkspaceHarness(cow_volume, uv_project, setup="uv sync --frozen", sandbox={"kind": "none"})
     with host.claim() as workspace:
         assert (host.seeding.method, ".venv" in host.seeding.why) == ("setup", True)
         assert sh(workspace, f"{EDIT}; .venv/bin/app") == "task 1.16.0"
@@ -155,26 +155,27 @@ def check_cargo(host, method):
 
 
 def test_cargo_compiles_only_what_changed(volume, cargo_project, client):
-    host = Host(volume, cargo_project, warm="cargo build --offline")
+    host = WorkspaceHarness(volume, cargo_project, warm="cargo build --offline")
     check_cargo(host, "overlay")
-    assert run_duty("refresh", host.settings, client.store, host.site.sandbox).actions
+    assert run_duty("refresh", host.settings, client.store, host.context.sandbox).actions
     with host.claim("three") as workspace:
         assert compiled(workspace) == []
 
 
 def test_cargo_compiles_only_what_changed_in_a_clone(cow_volume, cargo_project):
     check_cargo(
-        Host(cow_volume, cargo_project, warm="cargo build --offline", sandbox={"kind": "none"}), "reflink"
+        WorkspaceHarness(cow_volume, cargo_project, warm="cargo build --offline", sandbox={"kind": "none"}),
+        "reflink",
     )
 
 
 def test_dedup_shares_reconstructible_files_and_no_others(volume, client):
-    host = Host(volume, setup="mkdir node_modules; yes | head -c 8M >node_modules/big")
+    host = WorkspaceHarness(volume, setup="mkdir node_modules; yes | head -c 8M >node_modules/big")
     for name in ("one", "two"):
         with host.claim(name) as workspace:
             sh(workspace, "mkdir target; yes | head -c 8M | tee target/big >durable.local")
     before = free_bytes(volume)
-    report = run_duty("dedup", host.settings, client.store, host.site.sandbox)
+    report = run_duty("dedup", host.settings, client.store, host.context.sandbox)
     kind = subprocess.check_output(["findmnt", "-no", "FSTYPE", volume], text=True).strip()
     if kind == "ext4":
         assert [note.code for note in report.notes] == ["reflink_unsupported"]
@@ -184,14 +185,14 @@ def test_dedup_shares_reconstructible_files_and_no_others(volume, client):
 
 
 def test_eviction_stops_once_the_volume_is_above_its_floor(volume, client):
-    host = Host(volume)
+    host = WorkspaceHarness(volume)
     for name, used in (("oldest", 1), ("old", 2), ("newer", 3)):
         with host.claim(name) as workspace:
             sh(workspace, "mkdir target; head -c 30M /dev/urandom >target/big")
         os.utime(workspace.root / "workspace.json", (time.time() - 3600 + used,) * 2)
     disk = host.settings.disk.model_copy(update={"floor": free_bytes(volume) + (35 << 20)})
     report = run_duty(
-        "evict", host.settings.model_copy(update={"disk": disk}), client.store, host.site.sandbox
+        "evict", host.settings.model_copy(update={"disk": disk}), client.store, host.context.sandbox
     )
     assert [Path(action.path).parts[-3] for action in report.actions] == ["oldest", "old"]
     assert report.notes == []

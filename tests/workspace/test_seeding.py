@@ -5,21 +5,22 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.support.waiting import until
-from tests.workspace.host import FILES, SETUP, Host, sh
-from treeyard import process
+from tests.workspace.harness import FILES, SETUP, WorkspaceHarness, sh
+from treeyard.base import process
+from treeyard.base.faults import Stopped, WorkFailed
+from treeyard.base.lease_guard import LeaseGuard
 from treeyard.disk.clone import supports_reflinks
-from treeyard.faults import Stopped, WorkFailed
 from treeyard.git.repository import Repository
-from treeyard.sandbox import Leash
-from treeyard.workspace import task_workspace
-from treeyard.workspace.template import shared_templates
+from treeyard.templates.install import resumed_workspace
+from treeyard.templates.seed import seed
+from treeyard.templates.template import shared_templates
 
 both_kinds = pytest.mark.parametrize("kind", ["bubblewrap", "none"])
 
 
 def test_sixteen_tasks_at_once_run_setup_once(tmp_path):
-    host = Host(tmp_path, setup=SETUP)
-    host.site.sandbox.check()
+    host = WorkspaceHarness(tmp_path, setup=SETUP)
+    host.context.sandbox.check()
 
     def task(number):
         with host.claim(f"t{number}") as workspace:
@@ -33,7 +34,7 @@ def test_sixteen_tasks_at_once_run_setup_once(tmp_path):
 
 @pytest.mark.parametrize("setup", [{}, {"setup": SETUP}])
 def test_a_warm_start_takes_one_child_process(tmp_path, monkeypatch, setup):
-    host = Host(tmp_path, **setup)
+    host = WorkspaceHarness(tmp_path, **setup)
     with host.claim("first"):
         pass
     children = []
@@ -50,7 +51,7 @@ def test_links_and_modes_stay_and_a_write_shows_nowhere_else(tmp_path, kind):
     setup = (
         f"{SETUP}; cd node_modules; chmod +x dep; ln dep hard; ln -s ../src app; mkdir ../src/node_modules"
     )
-    host = Host(tmp_path, setup=setup, sandbox={"kind": kind})
+    host = WorkspaceHarness(tmp_path, setup=setup, sandbox={"kind": kind})
     with host.claim("one") as one, host.claim("two") as two:
         sh(one, "echo mine >node_modules/dep")
         script = "cd node_modules; test -x dep -a dep -ef hard -a -d ../src/node_modules; cat dep app/a.txt"
@@ -58,7 +59,7 @@ def test_links_and_modes_stay_and_a_write_shows_nowhere_else(tmp_path, kind):
 
 
 def test_a_failed_setup_leaves_no_template_and_quotes_its_output(tmp_path):
-    host = Host(tmp_path, setup=f"{SETUP}; echo no such package; exit 3")
+    host = WorkspaceHarness(tmp_path, setup=f"{SETUP}; echo no such package; exit 3")
     with pytest.raises(WorkFailed) as failure, host.claim():
         pass
     assert failure.value.code == "setup_failed"
@@ -68,7 +69,7 @@ def test_a_failed_setup_leaves_no_template_and_quotes_its_output(tmp_path):
 
 
 def test_a_target_that_does_not_build_can_still_be_worked_on(tmp_path):
-    host = Host(tmp_path, setup=SETUP, warm="exit 1")
+    host = WorkspaceHarness(tmp_path, setup=SETUP, warm="exit 1")
     with host.claim() as workspace:
         assert sh(workspace, "cat node_modules/dep") == "one"
     assert b"Going on without it" in host.output
@@ -76,7 +77,7 @@ def test_a_target_that_does_not_build_can_still_be_worked_on(tmp_path):
 
 @both_kinds
 def test_gates_run_on_the_dependencies_of_the_agents_lockfile(tmp_path, kind):
-    host = Host(tmp_path, setup=SETUP, sandbox={"kind": kind})
+    host = WorkspaceHarness(tmp_path, setup=SETUP, sandbox={"kind": kind})
     with host.claim("one") as workspace:
         sh(workspace, "echo b >src/a.txt")
         host.before_gates(workspace)
@@ -93,7 +94,9 @@ def test_gates_run_on_the_dependencies_of_the_agents_lockfile(tmp_path, kind):
 
 
 def test_an_agent_whose_lockfile_breaks_setup_keeps_the_old_dependencies(tmp_path):
-    host = Host(tmp_path, setup=f"{SETUP}; touch litter; grep -q one package.json || exit 1; rm litter")
+    host = WorkspaceHarness(
+        tmp_path, setup=f"{SETUP}; touch litter; grep -q one package.json || exit 1; rm litter"
+    )
     with host.claim() as workspace:
         sh(workspace, "echo broken >package.json")
         with pytest.raises(WorkFailed):
@@ -103,7 +106,7 @@ def test_an_agent_whose_lockfile_breaks_setup_keeps_the_old_dependencies(tmp_pat
 
 def test_new_dependencies_show_through_what_the_agent_deleted(tmp_path):
     files = FILES | {"web/index.js": ""}
-    host = Host(tmp_path, files, setup=f"{SETUP}; cp -r node_modules web/")
+    host = WorkspaceHarness(tmp_path, files, setup=f"{SETUP}; cp -r node_modules web/")
     with host.claim() as workspace:
         sh(workspace, "rm -r node_modules web; git checkout -q web")
     host.advance({"package.json": "two\n"})
@@ -112,7 +115,7 @@ def test_new_dependencies_show_through_what_the_agent_deleted(tmp_path):
 
 
 def test_an_agents_edit_to_an_ignored_file_from_setup_is_kept_when_it_is_replaced(tmp_path):
-    host = Host(tmp_path, setup="cp package.json settings.local")
+    host = WorkspaceHarness(tmp_path, setup="cp package.json settings.local")
     with host.claim() as workspace:
         sh(workspace, "echo tuned >settings.local; echo two >package.json")
         host.before_gates(workspace)
@@ -132,14 +135,16 @@ def test_an_agents_edit_to_an_ignored_file_from_setup_is_kept_when_it_is_replace
 def test_a_template_serves_only_commits_with_all_that_setup_read(tmp_path, change, method, client):
     files = FILES | {"db/schema": "v1\n", "db/notes": "", "patches/1": "fix\n", "gen": "cat db/s* patches/*"}
     setup = "git status >/dev/null; sh gen >client.local"
-    host = Host(tmp_path, files, setup=setup, setup_inputs=["flags"])
+    host = WorkspaceHarness(tmp_path, files, setup=setup, setup_inputs=["flags"])
     with host.sweep(host.candidate(change)) as workspace:
         assert (host.seeding.method, sh(workspace, "cat client.local", "gate")) == (method, client)
     assert {template.manifest.commit for template in shared_templates(host.home)} <= {host.target}
 
 
 def test_the_sweep_sees_nothing_that_an_agent_did_to_its_tools_or_caches(tmp_path):
-    host = Host(tmp_path, setup=f"{SETUP}; mkdir -p ~/.npm/_cacache; echo good >>~/.npm/_cacache/p")
+    host = WorkspaceHarness(
+        tmp_path, setup=f"{SETUP}; mkdir -p ~/.npm/_cacache; echo good >>~/.npm/_cacache/p"
+    )
     with host.claim() as workspace:
         for role in ("agent", "gate"):
             sh(workspace, "echo bad >node_modules/dep; echo bad >~/.npm/_cacache/p", role)
@@ -155,7 +160,7 @@ def test_the_sweep_sees_nothing_that_an_agent_did_to_its_tools_or_caches(tmp_pat
 @both_kinds
 def test_what_setup_does_to_the_checkout_is_no_part_of_the_change(tmp_path, kind):
     setup = "echo x >>src/a.txt; rm .gitignore; mkdir gen; echo made >'gen/[v] 1'; touch $(printf 'caf\\351')"
-    host = Host(tmp_path, setup=setup, sandbox={"kind": kind})
+    host = WorkspaceHarness(tmp_path, setup=setup, sandbox={"kind": kind})
     with host.claim() as workspace:
         assert sh(workspace, "cat gen/* src/a.txt; git status --porcelain") == "made\na"
         assert sh(workspace, "touch gen/mine; git status --porcelain -uall") == "?? gen/mine"
@@ -163,16 +168,16 @@ def test_what_setup_does_to_the_checkout_is_no_part_of_the_change(tmp_path, kind
 
 def test_a_setup_that_was_cut_short_is_undone_and_uncommitted_work_stays(tmp_path):
     setup = "if grep -q two package.json; then echo x >>src/a.txt; touch litter; sleep 600; fi"
-    host, leash = Host(tmp_path, setup=setup), Leash()
-    with host.claim("one", leash) as workspace:
+    host, guard = WorkspaceHarness(tmp_path, setup=setup), LeaseGuard()
+    with host.claim("one", guard) as workspace:
         sh(workspace, "echo two >package.json; git commit -qam two; echo edit >src/a.txt; touch new")
         made = sh(workspace, "git rev-parse HEAD")
         threading.Thread(
-            target=lambda: until((workspace.work / "litter").exists) and leash.stop.set()
+            target=lambda: until((workspace.work / "litter").exists) and guard.stop.set()
         ).start()
         with pytest.raises(Stopped):
-            workspace.seed(made, print, trusted=False, git=Repository(workspace.work))
-    with task_workspace(host.site, "one", Leash()) as workspace:
+            seed(workspace, made, print, trusted=False, git=Repository(workspace.work))
+    with resumed_workspace(host.context, "one", LeaseGuard()) as workspace:
         assert sh(workspace, "cat src/a.txt; git status --porcelain") == "edit\n M src/a.txt\n?? new"
 
 
@@ -183,7 +188,7 @@ def test_agent_and_gates_get_the_tools_of_setup_but_not_its_secrets(tmp_path, mo
         "mkdir -p ~/.local/bin; echo 'echo tool' >~/.local/bin/tool; chmod +x ~/.local/bin/tool; "
         'echo "$NPM_TOKEN" | tee ~/token rc.local "$TMPDIR/token"; echo login >~/.netrc'
     )
-    host = Host(tmp_path, setup=setup, setup_env=["NPM_TOKEN"], sandbox={"kind": kind})
+    host = WorkspaceHarness(tmp_path, setup=setup, setup_env=["NPM_TOKEN"], sandbox={"kind": kind})
     with host.claim() as workspace:
         sh(workspace, "touch ~/model-login")
         look = 'tool; test ! -e ~/.netrc; env | grep npm_Zx || grep -rl npm_Zx ~ . "$TMPDIR" || true'
@@ -193,7 +198,7 @@ def test_agent_and_gates_get_the_tools_of_setup_but_not_its_secrets(tmp_path, mo
 
 
 def test_setup_hands_the_agent_nothing_through_git_config(tmp_path):
-    host = Host(tmp_path, setup="git config core.hooksPath .husky")
+    host = WorkspaceHarness(tmp_path, setup="git config core.hooksPath .husky")
     with host.claim() as workspace:
         sh(workspace, "echo two >package.json")
         assert host.before_gates(workspace).method == "setup"
@@ -204,7 +209,7 @@ def test_links_that_an_agent_left_lead_no_cleanup_out_of_the_workspace(tmp_path)
     outside = tmp_path / "outside"
     for folder in ("node_modules", "uv"):
         (outside / folder).mkdir(parents=True)
-    host = Host(tmp_path, setup="mkdir -p src/node_modules ~/.cache/uv", sandbox={"kind": "none"})
+    host = WorkspaceHarness(tmp_path, setup="mkdir -p src/node_modules ~/.cache/uv", sandbox={"kind": "none"})
     with host.claim() as workspace:
         sh(workspace, f"rm -r src ~/.cache; ln -s {outside} src; ln -s {outside} ~/.cache")
         sh(workspace, f"rm .env.test; ln -s {outside}/env .env.test; echo two >package.json")
@@ -220,7 +225,7 @@ SOURCES = FILES | {"src/b.txt": "b\n", "build": BUILD}
 
 
 def test_only_what_differs_from_the_template_is_rebuilt(tmp_path):
-    host = Host(tmp_path, SOURCES, warm="sh build")
+    host = WorkspaceHarness(tmp_path, SOURCES, warm="sh build")
     with host.claim("one") as workspace:
         assert sh(workspace, "sh build") == ""
     host.advance({"src/b.txt": "new\n"})
@@ -229,7 +234,7 @@ def test_only_what_differs_from_the_template_is_rebuilt(tmp_path):
 
 
 def test_a_changed_file_with_an_old_mtime_is_rebuilt(tmp_path):
-    host = Host(tmp_path, SOURCES, warm="sh build")
+    host = WorkspaceHarness(tmp_path, SOURCES, warm="sh build")
     with host.claim() as workspace:
         sh(workspace, "echo new >src/a.txt; touch -d 2001-01-01 src/a.txt")
         host.before_gates(workspace)
@@ -237,7 +242,7 @@ def test_a_changed_file_with_an_old_mtime_is_rebuilt(tmp_path):
 
 
 def test_uncommitted_edits_outdate_a_template_that_was_built_after_them(tmp_path):
-    host = Host(tmp_path, SOURCES, warm="sh build")
+    host = WorkspaceHarness(tmp_path, SOURCES, warm="sh build")
     with host.claim() as workspace:
         sh(workspace, "echo edit >src/a.txt")
     shared_templates(host.home)[0].folder.rename(tmp_path / "evicted")
@@ -247,7 +252,7 @@ def test_uncommitted_edits_outdate_a_template_that_was_built_after_them(tmp_path
 
 def test_with_no_overlay_and_no_reflinks_setup_runs_in_each_workspace_on_shared_downloads(tmp_path):
     setup = f"{SETUP}; mkdir -p ~/.cache/pip; test -e ~/.cache/pip/p || echo download | tee ~/.cache/pip/p"
-    host = Host(tmp_path, setup=setup, sandbox={"kind": "none"})
+    host = WorkspaceHarness(tmp_path, setup=setup, sandbox={"kind": "none"})
     for name in ("one", "two"):
         with host.claim(name) as workspace:
             assert sh(workspace, "cat node_modules/dep") == "one"
@@ -257,6 +262,6 @@ def test_with_no_overlay_and_no_reflinks_setup_runs_in_each_workspace_on_shared_
 
 
 def test_a_change_that_mends_the_targets_setup_gets_its_dependencies(tmp_path):
-    host = Host(tmp_path, FILES | {"outer": "sh inner", "inner": "exit 1"}, setup="sh outer")
+    host = WorkspaceHarness(tmp_path, FILES | {"outer": "sh inner", "inner": "exit 1"}, setup="sh outer")
     with host.sweep(host.candidate({"inner": SETUP})) as workspace:
         assert sh(workspace, "cat node_modules/dep", "gate") == "one"

@@ -4,17 +4,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from treeyard.agents import verdict
 from treeyard.agents.environment import secrets_of
-from treeyard.agents.kind import Kind, Launch
-from treeyard.agents.ledger import Ledger
-from treeyard.agents.listening import Listener
+from treeyard.agents.failures import OUT_OF_BUDGET, Failure
+from treeyard.agents.kinds.protocol import Kind, Launch
+from treeyard.agents.launch import start
 from treeyard.agents.prompt import briefing, follow_up
-from treeyard.agents.protocol import Outcome, Round, Transcript
-from treeyard.agents.provider import OUT_OF_BUDGET, Failure
-from treeyard.agents.report import LONGEST_MESSAGE, Report
-from treeyard.agents.starting import start
-from treeyard.sandbox import Exit, lease_clock, mask
+from treeyard.agents.report import LONGEST_MESSAGE, Report, cut_short, failure_in_stream, reason_to_stop
+from treeyard.agents.round import Outcome, Round, Transcript
+from treeyard.agents.state import ConversationState
+from treeyard.agents.stream import StreamReader
+from treeyard.base.lease_guard import lease_clock
+from treeyard.base.masking import mask
+from treeyard.sandbox import Exit
 from treeyard.settings import AgentSettings
 from treeyard.workspace import Workspace
 
@@ -25,7 +26,7 @@ _NOTE = "conversation.json"
 _UNHEARD = Transcript(lambda chunk: None, lambda chunk: None)
 
 
-class _Enough(Exception):
+class _StopRun(Exception):
     def __init__(self, failure: Failure) -> None:
         self.failure = failure
 
@@ -34,7 +35,7 @@ class _Enough(Exception):
 class _Run:
     report: Report
     failure: Failure | None
-    ledger: Ledger
+    state: ConversationState
     by_itself: bool
     """Whether the CLI ended without being made to."""
 
@@ -54,72 +55,72 @@ class Conversation:
 
     def take_round(self) -> Outcome:
         note, began = self.workspace.root / _NOTE, lease_clock()
-        ledger = Ledger.recall(self.round.memory, note)
-        run = self._run(ledger, self.round.timeout)
-        if ledger.conversation and _could_not_continue(run):
+        state = ConversationState.recall(self.round.memory, note)
+        run = self._run(state, self.round.timeout)
+        if state.conversation and _could_not_continue(run):
             self.transcript.activity(b"! The conversation cannot be continued, so a new one begins.\n")
-            run = self._run(run.ledger.afresh(), self.round.timeout - (lease_clock() - began), again=True)
+            run = self._run(run.state.afresh(), self.round.timeout - (lease_clock() - began), again=True)
         note.unlink(missing_ok=True)
         return self._outcome(run)
 
-    def _run(self, ledger: Ledger, timeout: float, *, again: bool = False) -> _Run:
+    def _run(self, state: ConversationState, timeout: float, *, again: bool = False) -> _Run:
         left = self.round.budget_usd
-        if left is not None and (left := round(left - ledger.spent.get("cost_usd", 0), 6)) <= 0:
-            return _Run(Report(), OUT_OF_BUDGET, ledger, by_itself=False)
+        if left is not None and (left := round(left - state.spent.get("cost_usd", 0), 6)) <= 0:
+            return _Run(Report(), OUT_OF_BUDGET, state, by_itself=False)
         budgeted = left is not None or self.agent.daily_budget_usd is not None
-        noted = ledger
+        noted = state
 
         def heard(report: Report) -> None:
             nonlocal noted
-            if (now := ledger.after(report)) != noted:
+            if (now := state.after(report)) != noted:
                 (noted := now).save(self.workspace.root / _NOTE)
-            if failure := verdict.reason_to_stop(report, left, budgeted=budgeted):
-                raise _Enough(failure)
+            if failure := reason_to_stop(report, left, budgeted=budgeted):
+                raise _StopRun(failure)
 
-        message = follow_up(self.round) if ledger.conversation else briefing(self.round, interrupted=again)
-        listener = Listener(self.kind, self.transcript, self._secrets, heard)
-        report = listener.report
+        message = follow_up(self.round) if state.conversation else briefing(self.round, interrupted=again)
+        reader = StreamReader(self.kind, self.transcript, self._secrets, heard)
+        report = reader.report
         try:
-            exit = self._start(self._launch(ledger, left), message, listener, timeout)
-        except _Enough as enough:
-            return _Run(report, enough.failure, self._billed(ledger.after(report)), by_itself=False)
-        failure = verdict.cut_short(exit, self.round.timeout, self._stall_timeout)
+            exit = self._start(self._launch(state, left), message, reader, timeout)
+        except _StopRun as enough:
+            return _Run(report, enough.failure, self._billed(state.after(report)), by_itself=False)
+        failure = cut_short(exit, self.round.timeout, self._stall_timeout)
         if failure and not (exit.cause == "stalled" and report.ended):
             if exit.cause == "stalled" and report.failure and report.failure.code == "rate_limited":
                 failure = report.failure
-            return _Run(report, failure, self._billed(ledger.after(report)), by_itself=False)
+            return _Run(report, failure, self._billed(state.after(report)), by_itself=False)
         status = self.kind.http_status(exit.status) if exit.cause == "exited" else None
-        failure = verdict.of_stream(report, exit, status, listener.complaint)
-        ledger = ledger.after(report)
+        failure = failure_in_stream(report, exit, status, reader.complaint)
+        state = state.after(report)
         crashed = report.worked and not report.ended
-        return _Run(report, failure, self._billed(ledger) if crashed else ledger, by_itself=True)
+        return _Run(report, failure, self._billed(state) if crashed else state, by_itself=True)
 
-    def _billed(self, ledger: Ledger) -> Ledger:
+    def _billed(self, state: ConversationState) -> ConversationState:
         """Ask for the cost of a run that was ended before it could state it."""
-        launch = self._launch(ledger, None)
-        if not ledger.conversation or not launch.bill_prompt:
-            return ledger
-        listener = Listener(self.kind, _UNHEARD, self._secrets, lambda report: None)
-        self._start(launch, launch.bill_prompt, listener, _BILL_TIMEOUT)
-        return ledger.after(Report(totals=listener.report.totals))
+        launch = self._launch(state, None)
+        if not state.conversation or not launch.bill_prompt:
+            return state
+        reader = StreamReader(self.kind, _UNHEARD, self._secrets, lambda report: None)
+        self._start(launch, launch.bill_prompt, reader, _BILL_TIMEOUT)
+        return state.after(Report(totals=reader.report.totals))
 
-    def _launch(self, ledger: Ledger, budget: float | None) -> Launch:
-        return self.kind.launch(self.agent, self.env, ledger.conversation, budget)
+    def _launch(self, state: ConversationState, budget: float | None) -> Launch:
+        return self.kind.launch(self.agent, self.env, state.conversation, budget)
 
-    def _start(self, launch: Launch, message: str, listener: Listener, timeout: float) -> Exit:
+    def _start(self, launch: Launch, message: str, reader: StreamReader, timeout: float) -> Exit:
         agent = self.agent.model_copy(update={"stall_timeout": self._stall_timeout})
         launch = replace(launch, env={**launch.env, **self.env})
         try:
-            return start(agent, launch, message, self.workspace, listener, timeout, listener.finished)
+            return start(agent, launch, message, self.workspace, reader, timeout, reader.finished)
         finally:
-            listener.close()
+            reader.close()
 
     @property
     def _stall_timeout(self) -> float:
         return self.agent.stall_timeout or STALL_TIMEOUT
 
     def _outcome(self, run: _Run) -> Outcome:
-        failure, usage, memory = run.failure, dict(run.ledger.spent), run.ledger.memory
+        failure, usage, memory = run.failure, dict(run.state.spent), run.state.memory
         said = mask(failure.message if failure else run.report.last_message, self._secrets)
         said = said[:LONGEST_MESSAGE].encode(errors="replace").decode().strip()
         if failure is None:

@@ -1,20 +1,12 @@
 """What an agent takes from this host: its program, and its share of the worker's variables."""
 
 import os
-import re
 import shutil
 
-from treeyard.agents import claude, codex, gemini, opencode
-from treeyard.agents.kind import Kind
-from treeyard.agents.protocol import Problem
-from treeyard.sandbox.environment import holds_login
+from treeyard.agents.kinds import KINDS
+from treeyard.agents.round import AgentProblem
+from treeyard.base.secrecy import secrets_in
 from treeyard.settings import AgentSettings
-
-KINDS: dict[str, Kind] = {"claude": claude, "codex": codex, "gemini": gemini, "opencode": opencode}
-_SETTING = re.compile(
-    r"(^|_)(URL|ENDPOINT|HOST|MODEL|REGION|LOCATION|ORGANIZATION|PROJECT|PROFILE|VERSION|DIR|FILE|PATH)$"
-)
-_SHORTEST_SECRET = 8
 
 
 def variables_of(agent: AgentSettings) -> dict[str, str]:
@@ -28,20 +20,16 @@ def variables_of(agent: AgentSettings) -> dict[str, str]:
 
 
 def secrets_of(agent: AgentSettings) -> tuple[str, ...]:
-    """The values that must reach no log and no commit. A region or an endpoint may well be in the code."""
-    found = []
-    for name, value in variables_of(agent).items():
-        if holds_login(value) or not _SETTING.search(name.upper()):
-            found += [value.strip(), *re.findall(r'(?:"apiKey"\s*:\s*"|Bearer )([^"{\s]+)', value)]
-    return tuple(dict.fromkeys(value for value in found if len(value) >= _SHORTEST_SECRET))
+    """The values that must reach no log and no commit."""
+    return tuple(sorted(secrets_in(variables_of(agent), presumed=True)))
 
 
-def diagnose(agent: AgentSettings) -> list[Problem]:
+def diagnose(agent: AgentSettings) -> list[AgentProblem]:
     """What would keep it from working on this host, as far as can be told without asking its provider."""
     return [problem for problem in (missing_program(agent), missing_credentials(agent)) if problem]
 
 
-def missing_program(agent: AgentSettings) -> Problem | None:
+def missing_program(agent: AgentSettings) -> AgentProblem | None:
     # What a shell line or a path in the worktree runs cannot be told from here.
     program = agent.command[0] if agent.command else agent.kind
     if isinstance(agent.command, str) or ("/" in program and not os.path.isabs(program)):
@@ -51,10 +39,12 @@ def missing_program(agent: AgentSettings) -> Problem | None:
     fix = "Install it, or correct the agent's command."
     if agent.command is None:
         fix = f"Run `npm install -g {KINDS[agent.kind].PACKAGE}`."
-    return Problem("missing_program", f"{program} is not installed, or is not on the worker's PATH.", fix)
+    return AgentProblem(
+        "missing_program", f"{program} is not installed, or is not on the worker's PATH.", fix
+    )
 
 
-def missing_credentials(agent: AgentSettings) -> Problem | None:
+def missing_credentials(agent: AgentSettings) -> AgentProblem | None:
     if agent.kind not in KINDS:
         return None
     needs, given = KINDS[agent.kind].needs(agent, os.environ), variables_of(agent)
@@ -62,7 +52,7 @@ def missing_credentials(agent: AgentSettings) -> Problem | None:
     if agent.command or not needs.credentials or any(map(given.get, needs.credentials + agent.env)):
         return None
     message = f"{agent.kind} has no key or token. A login saved in your home folder is never shown to a task."
-    return Problem("missing_credentials", message, needs.advice)
+    return AgentProblem("missing_credentials", message, needs.advice)
 
 
 def detect() -> list[AgentSettings]:

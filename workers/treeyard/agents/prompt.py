@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from treeyard.agents.protocol import Round
+from treeyard.agents.round import Round
 
 _INTERRUPTED = "You were interrupted. The work done so far is in this folder: carry on from there."
 

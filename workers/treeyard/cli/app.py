@@ -14,24 +14,24 @@ import typer
 from typer.core import TyperGroup
 
 from treeyard.cli.invocation import given
-from treeyard.cli.output import note, report
+from treeyard.cli.render.output import note, report
 from treeyard_queue.errors import InvalidInput, TreeyardError
 
 COMMANDS = {
     "init": "onboarding:init",
     "doctor": "onboarding:doctor",
-    "run": "submitting:run",
-    "enqueue": "submitting:enqueue",
+    "run": "run:run",
+    "enqueue": "run:enqueue",
     "status": "status:status",
     "list": "tasks:list_tasks",
     "show": "tasks:show",
     "logs": "logs:logs",
     "diff": "logs:diff",
     "wait": "tasks:wait",
-    "approve": "deciding:approve",
-    "reject": "deciding:reject",
-    "retry": "deciding:retry",
-    "cancel": "deciding:cancel",
+    "approve": "decisions:approve",
+    "reject": "decisions:reject",
+    "retry": "decisions:retry",
+    "cancel": "decisions:cancel",
     "up": "processes:up",
     "down": "processes:down",
     "worker": "processes:worker",
@@ -43,7 +43,7 @@ COMMANDS = {
     "gc": "gc:gc",
     "workspace": "workspace:app",
 }
-"""Each names a function, or a `typer.Typer` of subcommands, in a module of this package."""
+"""Each names a function, or a `typer.Typer` of subcommands, in a module of `commands`."""
 
 
 def _remember(param: typer.CallbackParam, value: Any) -> None:
@@ -107,7 +107,7 @@ class _Commands(TyperGroup):
         if cmd_name not in COMMANDS:
             return None
         module, _, attribute = COMMANDS[cmd_name].partition(":")
-        target = getattr(import_module(f"{__package__}.{module}"), attribute)
+        target = getattr(import_module(f"{__package__}.commands.{module}"), attribute)
         return _with_common_options(_built(target, cmd_name))
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:

@@ -10,7 +10,7 @@ from treeyard_queue.errors import TreeyardError
 
 
 def _complete_id(context: typer.Context, incomplete: str) -> list[str]:
-    from treeyard.cli.connecting import connected
+    from treeyard.cli.invocation import connected
 
     with suppress(TreeyardError, OSError), connected(invocation.settings()) as client:
         page = client.page(search=incomplete, limit=200, newest_first=True)

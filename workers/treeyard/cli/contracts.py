@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from treeyard.settings import Settings
-from treeyard.settings.routing import route
+from treeyard.submit import admit
 from treeyard_queue.client import Client
 from treeyard_queue.contract import Contract
 from treeyard_queue.errors import InvalidInput, TreeyardError
@@ -20,7 +20,7 @@ from treeyard_queue.task import Task
 
 
 @dataclass(frozen=True)
-class Entry:
+class GivenContract:
     contract: Contract
     file: str | None = None
     number: int = 1
@@ -32,7 +32,7 @@ class Entry:
         return InvalidInput(code, message, file=self.file, entry=self.number, field=field)
 
 
-def gather(words: Sequence[str], files: Sequence[str], flags: Mapping[str, Any]) -> list[Entry]:
+def gather(words: Sequence[str], files: Sequence[str], flags: Mapping[str, Any]) -> list[GivenContract]:
     """One contract from a prompt, or all that the files hold. A flag that was given wins over a file."""
     fields = {name: value for name, value in flags.items() if value is not None}
     if "labels" in fields:
@@ -43,8 +43,10 @@ def gather(words: Sequence[str], files: Sequence[str], flags: Mapping[str, Any])
         hint = "Put the prompt in quotes, and each glob too, as in --allow 'src/**'."
         raise InvalidInput("bad_usage", f"One prompt is expected, but {words[1][:80]!r} follows it. {hint}")
     if words:
-        return [Entry(_from_flags({"prompt": _read_prompt() if words[0] == "-" else words[0], **fields}))]
-    entries: list[Entry] = []
+        return [
+            GivenContract(_from_flags({"prompt": _read_prompt() if words[0] == "-" else words[0], **fields}))
+        ]
+    entries: list[GivenContract] = []
     for file in dict.fromkeys(files):
         entries += _read(file)
         if len(entries) > MAX_BATCH:
@@ -73,14 +75,14 @@ def _read_prompt() -> str:
         raise InvalidInput("invalid_contract", "The prompt on standard input is not UTF-8 text.") from error
 
 
-def _read(file: str) -> list[Entry]:
+def _read(file: str) -> list[GivenContract]:
     name = "standard input" if file == "-" else file
     try:
         found = load_contracts(sys.stdin.buffer, name) if file == "-" else read_contracts(Path(file))
     except InvalidInput as error:
         error.details["file"] = name
         raise
-    return [Entry(contract, name, number) for number, contract in enumerate(found, 1)]
+    return [GivenContract(contract, name, number) for number, contract in enumerate(found, 1)]
 
 
 def _from_flags(fields: dict[str, Any]) -> Contract:
@@ -91,23 +93,14 @@ def _from_flags(fields: dict[str, Any]) -> Contract:
         raise InvalidInput("invalid_contract", f"{_flag(field)}: {problem}", field=field) from error
 
 
-def _overlaid(entry: Entry, fields: dict[str, Any]) -> Entry:
+def _overlaid(entry: GivenContract, fields: dict[str, Any]) -> GivenContract:
     labels = entry.contract.labels | fields.get("labels", {})
     return replace(entry, contract=_from_flags(entry.contract.model_dump() | fields | {"labels": labels}))
 
 
-def submit(entries: list[Entry], settings: Settings, client: Client) -> list[Task]:
-    """A config with no repo, or no agent, may only point at a fleet, whose workers know theirs."""
-    if settings.repos and not settings.agents and not settings.redis_url:
-        fix = 'Add an [agents.NAME] table with a `kind`, such as "claude", or with a `command`.'
-        raise InvalidInput("no_agent", f"{settings.file} names no agent. {fix}")
-    contracts = [entry.contract for entry in entries]
-    here = bool(settings.repos and settings.agents)
-    limit = settings.max_queued if here or "max_queued" in settings.model_fields_set else None
+def submit(entries: list[GivenContract], settings: Settings, client: Client) -> list[Task]:
     try:
-        tasks = client.enqueue_many(
-            route(contracts, settings) if here else contracts, routed=here, max_queued=limit
-        )
+        tasks = client.enqueue_many(**admit([entry.contract for entry in entries], settings))
     except TreeyardError as error:
         if "entry" not in error.details:
             raise

@@ -13,7 +13,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from treeyard import process
+from treeyard.base import process
 from treeyard.disk import reflinks
 from treeyard.disk.tree import FOLDER, delete, open_folder, open_parent, opened
 from treeyard_queue.errors import TreeyardError

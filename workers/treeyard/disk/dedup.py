@@ -15,7 +15,7 @@ from typing import TypeVar
 
 from treeyard.disk import extents
 from treeyard.disk.clone import supports_reflinks
-from treeyard.disk.ledger import Known, read_ledger, write_ledger
+from treeyard.disk.dedup_cache import Known, read_ledger, write_ledger
 from treeyard.disk.tree import FILE, open_parent, opened, walk
 
 _HEAD = 4096

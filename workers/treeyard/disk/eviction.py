@@ -10,15 +10,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from treeyard.disk.floor import nearest_existing, room
 from treeyard.disk.processes import occupants
+from treeyard.disk.space import nearest_existing, space_on
 from treeyard.disk.tree import delete, open_folder, open_parent, size_of
 
 MIN_IDLE = 600
 
 
 @dataclass(frozen=True)
-class Holding:
+class Evictable:
     """What one workspace or template could give up."""
 
     root: Path
@@ -32,7 +32,7 @@ class Holding:
 
 @dataclass(frozen=True)
 class Eviction:
-    holding: Holding
+    holding: Evictable
     paths: tuple[str, ...]
     reason: Literal["idle_ttl", "incremental", "floor", "template"]
 
@@ -48,7 +48,7 @@ Guard = Callable[[Eviction], AbstractContextManager[bool]]
 """Says whether a step may still go ahead, and keeps that true while it does."""
 
 
-def eviction_order(holdings: Iterable[Holding], idle_ttl: float) -> list[Eviction]:
+def eviction_order(holdings: Iterable[Evictable], idle_ttl: float) -> list[Eviction]:
     """All that may go, cheapest loss first. Only the `idle_ttl` steps are due whatever the free space."""
     oldest_first = sorted((h for h in holdings if h.paths), key=lambda h: (-h.idle, h.root, h.paths))
     workspaces = [h for h in oldest_first if not h.template]
@@ -79,7 +79,7 @@ def evict(
     pressed = False
     for step in order:
         if step.reason != "idle_ttl":
-            now = room(volume, floor)
+            now = space_on(volume, floor)
             free = now.free + (sum(each.size for each in done) if dry_run else 0)
             pressed = free < (now.goal if pressed else now.floor)
             if not pressed:
@@ -87,7 +87,7 @@ def evict(
         with guard(step) as allowed:
             if allowed and not _occupied(step):
                 done += _take(step, trash, done if dry_run else None)
-                if not dry_run and (pressed or room(volume, floor).low):
+                if not dry_run and (pressed or space_on(volume, floor).low):
                     _settle(volume)
     return done
 
@@ -132,7 +132,7 @@ def _settle(volume: Path) -> None:
     with open_folder(nearest_existing(volume)) as folder, suppress(AttributeError):
         ctypes.CDLL(None).syncfs(folder)
     for _ in range(100):
-        before = room(volume, 0).free
+        before = space_on(volume, 0).free
         time.sleep(0.05)
-        if room(volume, 0).free <= before:
+        if space_on(volume, 0).free <= before:
             return

@@ -6,6 +6,7 @@ import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 # Without O_NONBLOCK, a FIFO put in a file's place would hold `open` for ever.
@@ -140,3 +141,14 @@ def _unlocked(parent: int, name: str, device: int) -> Iterator[int]:
         os.chmod(name, 0o700, dir_fd=parent, follow_symlinks=False)
     with opened(name, FOLDER, parent) as folder:
         yield folder
+
+
+@contextmanager
+def open_file(root: Path, path: str) -> Iterator[BinaryIO]:
+    """`root/path` for reading. Raises `OSError` where any part of `path` is a link."""
+    with (
+        open_parent(root, path) as (folder, name),
+        opened(name, FILE, folder) as descriptor,
+        open(descriptor, "rb", closefd=False) as file,
+    ):
+        yield file

@@ -1,22 +1,25 @@
-"""The only functions that a ticket can name."""
+"""The jobs that RQ runs, and the tickets that name them."""
 
 import os
 import threading
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import psutil
+import rq
 import structlog
+from redis import Redis
 
-from treeyard.faults import Stopped
+from treeyard.base.faults import Stopped
 from treeyard.fleet.lease import Lease
 from treeyard.maintenance import run_duty
 from treeyard.pipeline import run_task
 from treeyard.sandbox import Sandbox
 from treeyard.settings import Settings
 from treeyard.sweep import run_sweep
-from treeyard.workspace import Site
+from treeyard.workspace import RepoContext
 from treeyard_queue.claims import Claim
 from treeyard_queue.errors import LeaseLost
 from treeyard_queue.store import Store
@@ -41,7 +44,7 @@ class Jobs:
             if claim and claim.task.repo:
                 lease.keep(claim.renew, self.store.url)
                 structlog.contextvars.bind_contextvars(task=claim.task.id, attempt=claim.task.attempt)
-                run_task(Site(self.settings, claim.task.repo, self.sandbox), claim, lease.leash)
+                run_task(RepoContext(self.settings, claim.task.repo, self.sandbox), claim, lease.guard)
 
     def sweep(self, repo: str) -> None:
         home = self.settings.state
@@ -49,10 +52,10 @@ class Jobs:
             if claim := SweepClaim.take(self._patient, repo, holder=lease.holder, host=home.host):
                 lease.keep(claim.renew, self.store.url)
                 structlog.contextvars.bind_contextvars(repo=repo)
-                run_sweep(Site(self.settings, repo, self.sandbox), claim, lease.leash)
+                run_sweep(RepoContext(self.settings, repo, self.sandbox), claim, lease.guard)
 
     def duty(self, name: str) -> None:
-        _go_last()
+        _lower_priority()
         structlog.contextvars.bind_contextvars(duty=name)
         result = "failed"
         try:
@@ -68,7 +71,7 @@ class Jobs:
         return self.store.patient(self.stop)
 
 
-def _go_last() -> None:
+def _lower_priority() -> None:
     """Take the lowest CPU and I/O priority."""
     os.nice(19)
     if not psutil.LINUX:
@@ -82,3 +85,28 @@ def _go_last() -> None:
     if os.getsid(0) == os.getpid():
         with suppress(OSError):
             Path("/proc/self/autogroup").write_text("19")
+
+
+_FIELDS = (b"data", b"origin", b"description", b"status", b"timeout", b"result_ttl", b"failure_ttl")
+
+
+class Ticket(rq.job.Job):
+    """A stock job may name any function, callback or webhook. A ticket names one of `Jobs`, and no more."""
+
+    jobs: Jobs
+
+    def restore(self, raw_data: dict[bytes, bytes]) -> Any:
+        return super().restore({field: value for field, value in raw_data.items() if field in _FIELDS})
+
+    @property
+    def func(self) -> Any:
+        if self.func_name not in NAMES:
+            raise ValueError(f"{self.func_name!r} is not one of Treeyard's jobs")
+        return getattr(self.jobs, self.func_name)
+
+
+class TicketQueue(rq.Queue):
+    @classmethod
+    def lmove(cls, connection: Redis, queue_key: str, timeout: int | None) -> Any:
+        """A plain pop: a lost ticket is replaced, so RQ's list of jobs in transit would only collect litter."""
+        return cls.lpop([queue_key], timeout, connection=connection)

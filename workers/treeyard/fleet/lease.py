@@ -5,15 +5,14 @@ at which the watchdog suspends those commands. Once its lock is free they are al
 be given back without waiting for Redis to time it out.
 """
 
-import os
 import secrets
 import threading
 from collections.abc import Callable
 from typing import Self
 
-from treeyard.fleet import flocks
-from treeyard.home import Home
-from treeyard.sandbox import Leash, lease_clock
+from treeyard.base.home import Home
+from treeyard.base.lease_guard import LeaseGuard, lease_clock
+from treeyard.base.locks import hold, try_hold
 from treeyard_queue.errors import LeaseLost, RedisUnreachable
 from treeyard_queue.limits import LEASE
 from treeyard_queue.roster import Roster
@@ -28,15 +27,9 @@ class Lease:
     """Make it before claiming: its time runs from before Redis was asked."""
 
     def __init__(self, home: Home, stop: threading.Event) -> None:
-        while True:
-            self.holder = secrets.token_hex(12)
-            path = home.leases / self.holder
-            self._file = flocks.hold(path)
-            # A reaper may have taken the file for a dead job's before it was locked.
-            if path.exists():
-                break
-            self._file.close()
-        self.leash = Leash(stop, path, (self._file.fileno(),))
+        self.holder = secrets.token_hex(12)
+        self._lock = hold(home.leases / self.holder)
+        self.guard = LeaseGuard(stop, self._lock.path, (self._lock.fileno(),))
         self._over = threading.Event()
         self._extend(lease_clock())
 
@@ -61,17 +54,17 @@ class Lease:
             except (RedisUnreachable, OSError):
                 continue
             except LeaseLost:
-                self.leash.stop.set()
+                self.guard.stop.set()
                 return
 
     def _extend(self, start: float) -> None:
-        os.pwrite(self._file.fileno(), f"{start + LEASE - _MARGIN:020.3f}".encode(), 0)
+        self._lock.write(f"{start + LEASE - _MARGIN:020.3f}")
 
 
 def reap_leases(home: Home, roster: Roster) -> None:
     """End the lease of every job of this host that is gone."""
     for path in home.leases.iterdir():
-        if lock := flocks.try_hold(path):
+        if lock := try_hold(path):
             with lock:
                 roster.abandon(path.name)
                 path.unlink(missing_ok=True)

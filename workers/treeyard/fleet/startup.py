@@ -7,9 +7,9 @@ from contextlib import suppress
 
 import structlog
 
+from treeyard.fleet.heartbeat import announce
 from treeyard.fleet.lease import reap_leases
-from treeyard.fleet.presence import announce
-from treeyard.fleet.redis_checks import vet
+from treeyard.fleet.redis.checks import require_usable
 from treeyard.sandbox import Sandbox, open_sandbox
 from treeyard.settings import Settings
 from treeyard_queue import scripts
@@ -28,7 +28,7 @@ def join_fleet(settings: Settings, url: str) -> Sandbox:
         )
     _set_up_logging()
     store = Store(url)
-    vet(settings, store)
+    require_usable(settings, store)
     roster = Roster(store, settings.state.host)
     announce(settings, roster)
     reap_leases(settings.state, roster)
@@ -71,7 +71,7 @@ def _set_up_logging() -> None:
         )
     )
     logging.basicConfig(handlers=[handler], level=logging.INFO, force=True)
-    for library in ("rq.worker", "rq.job", "rq.queue", "sh", "filelock"):
+    for library in ("rq.worker", "rq.job", "rq.queue", "sh"):
         logging.getLogger(library).setLevel(logging.WARNING)
     structlog.configure(
         processors=[*shared, structlog.stdlib.ProcessorFormatter.wrap_for_formatter],

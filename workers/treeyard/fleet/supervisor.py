@@ -14,12 +14,12 @@ from types import FrameType
 import structlog
 
 from treeyard.fleet.children import Child, Closable
+from treeyard.fleet.http_socket import address_of, listen
 from treeyard.fleet.lease import reap_leases
-from treeyard.fleet.listening import address_of, listen
-from treeyard.fleet.post import Orders, Post, Running
-from treeyard.fleet.redis_server import redis_for
+from treeyard.fleet.redis.server import redis_for
 from treeyard.fleet.startup import join_fleet, retitle
-from treeyard.fleet.worker import DRAIN, HAND_BACK, HAND_BACK_TIME, RETIRE, Worker
+from treeyard.fleet.supervisor_files import Desired, SupervisorFiles, SupervisorState
+from treeyard.fleet.worker import DRAIN, HAND_BACK, HAND_BACK_TIME, RETIRE, FleetWorker
 from treeyard.maintenance import run_duty
 from treeyard.settings import Settings
 from treeyard_queue.errors import RedisUnreachable, TreeyardError
@@ -42,42 +42,42 @@ def supervise(
     *,
     workers: int | None = None,
     transient: bool = False,
-    on_ready: Callable[[Running], None] = lambda _: None,
+    on_ready: Callable[[SupervisorState], None] = lambda _: None,
 ) -> None:
     """Run until SIGTERM or Ctrl-C, which drain. A second Ctrl-C hands running tasks back at once."""
-    post = Post(settings.state)
-    lock = post.take()
+    files = SupervisorFiles(settings.state)
+    lock = files.take()
     if not lock:
         raise TreeyardError("already_up", "Treeyard is already up on this host. `treeyard down` stops it.")
     # The lock goes last, so that whoever waits for it finds the private Redis stopped too.
     with lock, redis_for(settings) as url:
-        post.order(Orders(settings.workers if workers is None else workers, transient))
+        files.request(Desired(settings.workers if workers is None else workers, transient))
         Supervisor(settings, url, serve, lock).run(on_ready)
 
 
 class Supervisor:
     def __init__(self, settings: Settings, url: str, serve: Serve, lock: Closable) -> None:
         self._settings, self._url, self._serve = settings, url, serve
-        self._post = Post(settings.state)
+        self._files = SupervisorFiles(settings.state)
         self._sandbox = join_fleet(settings, url)
         self._roster = Roster(Store(url, timeout=1, retries=0), settings.state.host)
         self._pid = os.getpid()
         self._woken, self._wake = socket.socketpair()
         self._private: list[Closable] = [lock, self._woken, self._wake]
         self._listener: socket.socket | None = None
-        self._published: Running | None = None
+        self._published: SupervisorState | None = None
         self._told: int | None = None
         self._kill_at = float("inf")
         # One sweeper for each repo, so that a slow gate in one holds up no other.
         self._children = [self._worker("sweep") for _ in settings.repos] + [self._worker("maintenance")]
 
-    def run(self, on_ready: Callable[[Running], None]) -> None:
+    def run(self, on_ready: Callable[[SupervisorState], None]) -> None:
         self._wake.setblocking(False)
         signal.set_wakeup_fd(self._wake.fileno())
         signal.signal(signal.SIGCHLD, lambda *_: None)
         for number in (DRAIN, HAND_BACK, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, self._hear)
-        on_ready(self._follow_orders())
+        on_ready(self._apply_desired())
         try:
             while self._children:
                 self._tend()
@@ -102,7 +102,7 @@ class Supervisor:
 
     def _tend(self) -> None:
         crashed = [child for child in self._children if child.has_died() and not child.retired]
-        self._follow_orders()
+        self._apply_desired()
         for child in self._children:
             if self._told:
                 self._dismiss(child, self._told)
@@ -115,9 +115,9 @@ class Supervisor:
             if crashed:
                 self._roster.request_duty("recover")
         with suppress(OSError):
-            if self._post.log.stat().st_size > _MAX_LOG_BYTES:
-                self._post.log.with_suffix(".log.1").write_bytes(self._post.log.read_bytes())
-                os.truncate(self._post.log, 0)
+            if self._files.log.stat().st_size > _MAX_LOG_BYTES:
+                self._files.log.with_suffix(".log.1").write_bytes(self._files.log.read_bytes())
+                os.truncate(self._files.log, 0)
 
     def _dismiss(self, child: Child, how: int) -> None:
         if time.monotonic() > self._kill_at:
@@ -127,21 +127,21 @@ class Supervisor:
         elif not child.retired and all(other.role == "server" for other in self._children):
             child.dismiss(signal.SIGTERM)
 
-    def _follow_orders(self) -> Running:
-        orders = self._post.orders()
-        if orders.transient and not self._post.is_attended():
+    def _apply_desired(self) -> SupervisorState:
+        desired = self._files.desired()
+        if desired.transient and not self._files.has_runs():
             self._hear(DRAIN)
         if not self._told:
-            self._scale(orders.workers)
-            if not orders.transient and not self._listener:
+            self._scale(desired.workers)
+            if not desired.transient and not self._listener:
                 self._listener = _listen(self._settings)
                 self._children.append(Child("server", partial(self._run_server, self._listener.fileno())))
         address = address_of(self._listener) if self._listener else None
-        now = Running(self._pid, orders.workers, address, orders.transient, bool(self._told))
+        now = SupervisorState(self._pid, desired.workers, address, desired.transient, bool(self._told))
         if now != self._published:
             log.info("draining" if now.leaving else "supervising", workers=now.workers, http=now.http)
             with suppress(OSError):
-                self._post.publish(now)
+                self._files.publish(now)
                 self._published = now
         return now
 
@@ -154,7 +154,7 @@ class Supervisor:
 
     def _worker(self, queue: Queue) -> Child:
         return Child(
-            queue, lambda: Worker(self._settings, self._url, self._sandbox, [queue], self._pid).run()
+            queue, lambda: FleetWorker(self._settings, self._url, self._sandbox, [queue], self._pid).run()
         )
 
     def _run_server(self, listener: int) -> None:

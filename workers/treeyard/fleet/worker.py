@@ -16,12 +16,11 @@ from redis import RedisError
 from rq.exceptions import DequeueTimeout, StopRequested
 from rq.serializers import JSONSerializer
 
-from treeyard.fleet.jobs import Jobs
+from treeyard.fleet.heartbeat import Heartbeat
+from treeyard.fleet.jobs import Jobs, Ticket, TicketQueue
 from treeyard.fleet.lease import reap_leases
-from treeyard.fleet.presence import Presence
-from treeyard.fleet.redis_server import redis_for
+from treeyard.fleet.redis.server import redis_for
 from treeyard.fleet.startup import join_fleet, retitle
-from treeyard.fleet.tickets import Ticket, TicketQueue
 from treeyard.sandbox import Sandbox
 from treeyard.settings import Settings
 from treeyard_queue.errors import RedisUnreachable
@@ -42,10 +41,10 @@ log = structlog.get_logger()
 def work(settings: Settings, queues: Sequence[Queue] = QUEUES) -> None:
     """Run one worker with no supervisor, until it is told to leave."""
     with redis_for(settings) as url:
-        Worker(settings, url, join_fleet(settings, url), queues).run()
+        FleetWorker(settings, url, join_fleet(settings, url), queues).run()
 
 
-class Worker(rq.Worker):
+class FleetWorker(rq.Worker):
     job_class = Ticket
     queue_class = TicketQueue
     connection_timeout = 3
@@ -61,7 +60,7 @@ class Worker(rq.Worker):
         store = Store(url, timeout=self.connection_timeout, retries=1)
         self._settings = settings
         self._supervisor = supervisor
-        self._presence = Presence(settings, store, sandbox, queues)
+        self._heartbeat = Heartbeat(settings, store, sandbox, queues)
         self._jobs = Jobs(settings, Store(url), sandbox)
         self._stop_job_at = float("inf")
         self._rq_heartbeat_at = 0.0
@@ -69,8 +68,8 @@ class Worker(rq.Worker):
         self._job_name: str | None = None
         self._lifeline = -1
         super().__init__(
-            self._presence.rq_queues(),
-            name=self._presence.name,
+            self._heartbeat.rq_queues(),
+            name=self._heartbeat.name,
             connection=store.redis,
             serializer=JSONSerializer,
             worker_ttl=3 * _RQ_HEARTBEAT,
@@ -95,7 +94,7 @@ class Worker(rq.Worker):
 
     def teardown(self) -> None:
         with suppress(*_OUTAGES):
-            self._presence.roster.leave(self.name)
+            self._heartbeat.roster.leave(self.name)
             self.register_death()
 
     def procline(self, message: str) -> None:
@@ -123,7 +122,7 @@ class Worker(rq.Worker):
         while not self._stop_requested:
             self._tick()
             self.heartbeat()
-            open_to_us = self._presence.rq_queues(only_open=True)
+            open_to_us = self._heartbeat.rq_queues(only_open=True)
             queues = [queue for queue in self.queues if queue.name in open_to_us]
             try:
                 self._idle = True
@@ -150,10 +149,10 @@ class Worker(rq.Worker):
             os.close(self._job_end)
             os.close(self._lifeline)
         with suppress(*_OUTAGES):
-            reap_leases(self._settings.state, self._presence.roster)
+            reap_leases(self._settings.state, self._heartbeat.roster)
 
     def handle_work_horse_killed(self, *_: Any) -> None:
-        self._presence.roster.request_duty("recover")
+        self._heartbeat.roster.request_duty("recover")
 
     def maintain_heartbeats(self, job: Any, execution: Any) -> None:
         self._tick()
@@ -165,7 +164,7 @@ class Worker(rq.Worker):
     def _tick(self) -> None:
         if self._supervisor and os.getppid() != self._supervisor:
             self._leave(DRAIN)
-        self._presence.tick(busy=self._job_name is not None, leaving=self._stop_requested)
+        self._heartbeat.tick(busy=self._job_name is not None, leaving=self._stop_requested)
 
     def _install_signal_handlers(self) -> None:
         for number in (DRAIN, HAND_BACK, RETIRE):

@@ -1,1 +1,1 @@
-"""What judges a change: built-in checks, then the repo's own commands."""
+"""What judges a change: the built-in checks of `checks.py`, then the repo's own gates. Start at `run.py`."""

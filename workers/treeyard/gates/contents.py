@@ -4,14 +4,13 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from treeyard.git.objects import GITLINK, PathChange, read_objects
+from treeyard.base.masking import SHORTEST
+from treeyard.git.objects import GITLINK, LFS_POINTER, PathChange, read_objects
 from treeyard.git.repository import Repository
-from treeyard.sandbox.masking import SHORTEST
 
 MAX_FILE_BYTES = 100 * 1024 * 1024
 _BATCH_BYTES = 16 * 1024 * 1024
 _MARKER = re.compile(rb"^(?:<{7}|>{7})(?: |\r?$)", re.MULTILINE)
-_LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 
 
 def secret_bytes(secrets: Sequence[str]) -> list[bytes]:
@@ -36,7 +35,7 @@ def content_faults(
         if new is None:
             faults["file_too_large"].append(change.path)
             continue
-        if new.startswith(_LFS_POINTER):
+        if new.startswith(LFS_POINTER):
             faults["unsupported_change"].append(change.path)
         held, markers = [secret for secret in hidden if secret in new], _markers(new)
         if held or markers:

@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
-from treeyard.faults import Passing
+from treeyard.base.faults import Transient
 from treeyard.git.objects import read_objects
 from treeyard.git.repository import Repository, join_nul, split_nul
 
@@ -25,5 +25,5 @@ def ignored_paths(git: Repository, base: str, paths: Sequence[str]) -> list[str]
             "check-ignore", "--no-index", "--stdin", "-z", stdin=join_nul([f"./{path}" for path in paths])
         )
     if checked.status not in (0, 1):
-        raise Passing("git_failed", f"git check-ignore failed: {checked.complaint}")
+        raise Transient("git_failed", f"git check-ignore failed: {checked.complaint}")
     return [path.removeprefix("./") for path in split_nul(checked.stdout)]

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from treeyard.git.configured import configured_in
 from treeyard.git.globs import Globs
 from treeyard.git.objects import PathChange
+from treeyard.git.user_config import configured_in
 from treeyard.settings import RepoSettings, Settings, shown
 
 # These hold secrets, or are run outside the sandbox by CI, a shell, git or an agent that a person drives.

@@ -1,52 +1,55 @@
 """Whether a failure is the target's own, so that no agent is paid to chase it."""
 
-import hashlib
+import math
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from typing import Literal
 
-from filelock import FileLock, Timeout
-
-from treeyard.faults import Stopped, WorkFailed
-from treeyard.gates.commands import fingerprint, run_gates
-from treeyard.sandbox import Leash, Output
-from treeyard.workspace import Site, scratch_workspace
+from treeyard.base.lease_guard import LeaseGuard
+from treeyard.base.locks import wait_for_lock
+from treeyard.gates.protocol import GateRunner
+from treeyard.gates.run import Verdict, gates_of
+from treeyard.workspace import RepoContext
 from treeyard_queue.limits import RED_MEMORY
 from treeyard_queue.store import Store
 
+Trust = Literal["any pass", "a recent pass", "no pass"]
+
 
 def target_failure(
-    site: Site, store: Store, leash: Leash, commit: str, gate_name: str, log: Output, *, doubt: bool
+    context: RepoContext,
+    store: Store,
+    guard: LeaseGuard,
+    commit: str,
+    failed_gate: str | None,
+    judge: Callable[[Sequence[GateRunner]], Verdict],
+    *,
+    trust: Trust,
 ) -> str | None:
-    """How this commit of the target fails the gate in a clean workspace, or None if it passes.
+    """How this commit of the target fails at or before the gate that a change failed. None if it does not.
 
-    The verdict is shared through Redis, and tasks of one host that ask at once wait for one run.
-    With `doubt`, only a recent pass counts, since what broke may lie outside the repo.
+    `failed_gate` is None where the change failed in `setup`. `judge` gates the commit in a clean workspace.
+    `trust` says which earlier passes make that needless: what broke since may lie outside the repo.
+    The verdict is shared through Redis, and those on one host who ask at once wait for one run.
     """
-    gates = site.repo.gates | site.repo.sweep_gates
-    asked = fingerprint(site.repo, gates[gate_name])
-    with _one_at_a_time(site, leash):
-        green, failure = store.verdict(site.name, commit, asked)
-        if failure or (green and not doubt) or _passed_lately(store, site.name, commit, asked):
+    gates = gates_of(context.repo, sweep=True)
+    # A gate may need what an earlier one built, so the earlier ones run too.
+    needed = gates[: [gate.name for gate in gates].index(failed_gate) + 1] if failed_gate else []
+    asked = (needed[-1] if needed else gates[0]).fingerprint
+    turn = wait_for_lock(context.home, context.home.path / "targets" / context.name, guard, math.inf)
+    assert turn
+    with turn:
+        green, failure = store.verdict(context.name, commit, asked)
+        if failure or (green and trust == "any pass"):
             return failure
-        # A gate may need what an earlier one built, so the earlier ones run too.
-        needed = dict(list(gates.items())[: list(gates).index(gate_name) + 1])
-        with scratch_workspace(site, commit, leash) as workspace:
-            try:
-                workspace.seed(commit, log, trusted=True)
-                failed = run_gates(workspace, needed, store, lambda _: log)
-                failure = failed.report if failed else None
-            except WorkFailed as error:
-                failure = error.feedback
-        if failure:
-            store.record_red(site.name, commit, asked, failure)
-        else:
-            store.record_green(
-                site.name,
-                commit,
-                [_dated(asked), *(fingerprint(site.repo, gate) for gate in needed.values())],
-            )
-        return failure
+        if trust != "no pass" and _passed_lately(store, context.name, commit, asked):
+            return None
+        if not (verdict := judge(needed)).green:
+            store.record_red(context.name, commit, asked, verdict.report)
+            return verdict.report
+        if needed:
+            store.record_green(context.name, commit, [_dated(asked), *(gate.fingerprint for gate in needed)])
+        return None
 
 
 def _dated(gate: str, periods_ago: int = 0) -> str:
@@ -57,25 +60,9 @@ def _passed_lately(store: Store, repo: str, commit: str, gate: str) -> bool:
     return any(store.verdict(repo, commit, _dated(gate, ago))[0] for ago in (0, 1))
 
 
-def red_target_message(site: Site, commit: str, failure: str) -> str:
+def red_target_message(context: RepoContext, commit: str, failure: str) -> str:
     summary, _, rest = failure.partition("\n")
     return (
-        f"{site.mirror.branch} is red at {commit[:10]} with no task's change: {summary} Mend it, or enqueue a "
+        f"{context.mirror.branch} is red at {commit[:10]} with no task's change: {summary} Mend it, or enqueue a "
         f"contract with fixes_target; if the cause was outside the repo, run `treeyard resume`.\n{rest[-1500:].strip()}"
     )
-
-
-@contextmanager
-def _one_at_a_time(site: Site, leash: Leash) -> Iterator[None]:
-    lock = FileLock(site.home.run / f"target-{hashlib.sha256(site.name.encode()).hexdigest()[:16]}.lock")
-    while not lock.is_locked:
-        if leash.stop.is_set():
-            raise Stopped
-        try:
-            lock.acquire(timeout=0.5)
-        except Timeout:
-            continue
-    try:
-        yield
-    finally:
-        lock.release()

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from wcmatch import glob
 from wcmatch._wcparse import PatternLimitException
 
-from treeyard.faults import Fatal
+from treeyard.base.faults import Fatal
 
 _FLAGS = glob.GLOBSTAR | glob.DOTGLOB | glob.FORCEUNIX | glob.BRACE
 

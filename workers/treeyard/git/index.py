@@ -16,7 +16,7 @@ _WORD = 0xFFFFFFFF
 _BACKDATE_NS = 2 * 10**9
 
 
-def vouch(index: Path, work: Path, commit: str, owner: tuple[int, int], *, backdate: bool) -> None:
+def refresh_unread(index: Path, work: Path, commit: str, owner: tuple[int, int], *, backdate: bool) -> None:
     """`index` is as `read-tree` wrote it for `commit`. `owner` is the user and group that git will see."""
     size = len(commit) // 2
     data = bytearray(index.read_bytes()[:-size])

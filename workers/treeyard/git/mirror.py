@@ -4,15 +4,15 @@ import hashlib
 import shutil
 import tempfile
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from filelock import FileLock
-
-from treeyard.faults import Fatal, Passing, passing
+from treeyard.base.faults import Fatal, Transient, transient
+from treeyard.base.home import Home, write_atomically
+from treeyard.base.locks import Lock, hold
 from treeyard.git.repository import Repository
-from treeyard.home import Home, write_atomically
 from treeyard.settings import RepoSettings
 
 TARGET_REF = "refs/target"
@@ -69,10 +69,9 @@ class Mirror:
         """For commands that talk to the source."""
         return Repository(self.path, operator_config=True, env={"GIT_DIR": str(self.path)})
 
-    @property
-    def lock(self) -> FileLock:
+    def lock(self) -> Lock:
         """Held while refs change or garbage is collected."""
-        return FileLock(self.path.with_suffix(".lock"))
+        return hold(self.path.with_suffix(".lock"))
 
     @cached_property
     def branch(self) -> str:
@@ -84,7 +83,7 @@ class Mirror:
         """Bring the target up to date, with any further refs, and return its commit."""
         target = f"+refs/heads/{self.branch}:{TARGET_REF}"
         asked = time.time()
-        with self.lock:
+        with self.lock():
             # Those who queued for the lock share the first fetch that began after they asked.
             stamp = self.path / "fetched"
             began, _, tip = (stamp.read_text() if stamp.exists() else "").partition(" ")
@@ -109,7 +108,7 @@ class Mirror:
                 raise self._no_branch(self.branch)
             if not fetched.ok:
                 raise self.unreachable(fetched.complaint)
-            tip = self.git("rev-parse", "--verify", TARGET_REF).text
+            tip = self._target_commit()
             stamp.write_text(f"{began} {tip}\n")
             return tip
 
@@ -120,8 +119,14 @@ class Mirror:
             raise self.unreachable(fetched.complaint)
         return self.git.attempt("cat-file", "-e", commit).ok
 
-    def unreachable(self, complaint: str) -> Passing:
-        return passing("remote_unreachable", f"Cannot use the repo's remote: {complaint}")
+    def _target_commit(self) -> str:
+        """A fetch that moved the ref leaves it in a file of its own, which saves starting git again."""
+        with suppress(OSError):
+            return (self.path / TARGET_REF).read_text().strip()
+        return self.git("rev-parse", "--verify", TARGET_REF).text
+
+    def unreachable(self, complaint: str) -> Transient:
+        return transient("remote_unreachable", f"Cannot use the repo's remote: {complaint}")
 
     def _no_branch(self, branch: str) -> Fatal:
         return Fatal(
@@ -132,7 +137,7 @@ class Mirror:
     def _ensure(self) -> None:
         if self.path.exists():
             return
-        with self.lock:
+        with self.lock():
             if self.path.exists():
                 return
             branch, object_format = self._survey()

@@ -7,13 +7,12 @@ from dataclasses import dataclass
 from treeyard.git.repository import Repository, split_nul
 
 GITLINK = "160000"
+LFS_POINTER = b"version https://git-lfs.github.com/spec/"
+"""How a file starts that stands in for one in Git LFS."""
 
 
-@dataclass(frozen=True)
-class Entry:
-    path: str
-    mode: str
-    blob: str
+Listing = dict[str, str]
+"""The files of a commit: each path with `<mode> <type> <object>`."""
 
 
 @dataclass(frozen=True)
@@ -35,13 +34,16 @@ class PathChange:
         return self.mode == "000000"
 
 
-def list_tree(git: Repository, commit: str) -> list[Entry]:
-    entries = []
-    for row in split_nul(git("ls-tree", "-r", "-z", commit).stdout):
-        facts, _, path = row.partition("\t")
-        mode, _, blob = facts.split()
-        entries.append(Entry(path, mode, blob))
-    return entries
+def list_files(git: Repository, commit: str) -> Listing:
+    return parse_listing(git("ls-tree", "-r", "-z", commit).stdout)
+
+
+def parse_listing(output: bytes) -> Listing:
+    return {path: facts for facts, _, path in (row.partition("\t") for row in split_nul(output))}
+
+
+def is_plain_file(facts: str) -> bool:
+    return facts.startswith("100")
 
 
 def changes_between(git: Repository, old: str, new: str) -> list[PathChange]:

@@ -7,7 +7,7 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from treeyard.faults import Passing, WorkFailed, passing, says_no_room
+from treeyard.base.faults import Transient, WorkFailed, says_disk_full, transient
 from treeyard.git.mirror import Mirror, candidate_ref
 from treeyard.git.repository import Repository
 
@@ -40,8 +40,8 @@ class Quarantine:
         (self.folder / "info").mkdir(parents=True)
         (self.folder / "info" / "alternates").write_bytes(bytes(self.mirror.objects) + b"\n")
         admitted = self.git.script(_ADMIT, pack, commit, str(MAX_PACK_BYTES))
-        if says_no_room(admitted.complaint):
-            raise Passing("disk_budget", admitted.complaint)
+        if says_disk_full(admitted.complaint):
+            raise Transient("disk_budget", admitted.complaint)
         if not admitted.stdout:
             raise WorkFailed(
                 "bad_change", f"Git refuses the change (the limit is 1 GiB): {admitted.complaint}"
@@ -61,7 +61,7 @@ class Quarantine:
         if pushed.ok or b"(stale info)" in pushed.stdout:
             return pushed.ok
         if b"[remote rejected]" in pushed.stdout:
-            raise passing("push_refused", f"The remote refuses a push to {ref}: {pushed.complaint}")
+            raise transient("push_refused", f"The remote refuses a push to {ref}: {pushed.complaint}")
         raise self.mirror.unreachable(pushed.complaint)
 
     def published(self, task_id: str) -> str:

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from treeyard import process
-from treeyard.faults import Passing, passing
+from treeyard.base import process
+from treeyard.base.faults import Transient, transient
 
 # How to reach a remote is the operator's to say. Every other GIT_* variable could redirect a command.
 _TRANSPORT = ("GIT_SSH", "GIT_SSL_", "GIT_ASKPASS", "GIT_PROXY_", "GIT_HTTP_", "GIT_CONFIG_", "GIT_EXEC_PATH")
@@ -46,13 +46,13 @@ class Repository:
     def attempt(
         self, *args: str | Path, stdin: bytes = b"", env: Mapping[str, str] | None = None
     ) -> process.Finished:
-        """Run git and return the result, whatever its status. Raises `Passing` if it is killed."""
+        """Run git and return the result, whatever its status. Raises `Transient` if it is killed."""
         return self._run(["git", *args], stdin, env)
 
     def __call__(
         self, *args: str | Path, stdin: bytes = b"", env: Mapping[str, str] | None = None
     ) -> process.Finished:
-        """Run git, and raise `Passing` if it fails."""
+        """Run git, and raise `Transient` if it fails."""
         return self._checked(self.attempt(*args, stdin=stdin, env=env), f"git {args[0]}")
 
     def script(
@@ -66,10 +66,10 @@ class Repository:
         result = process.run(argv, cwd=self.path, env=whole, stdin=stdin, timeout=TIMEOUT)
         # Many callers read a failure as "no". A git that was killed has not answered.
         if result.status < 0 and not result.timed_out:
-            raise Passing("git_failed", f"git was killed by signal {-result.status} in {self.path}.")
+            raise Transient("git_failed", f"git was killed by signal {-result.status} in {self.path}.")
         return result
 
     def _checked(self, result: process.Finished, what: str) -> process.Finished:
         if result.ok:
             return result
-        raise passing("git_failed", f"{what} failed in {self.path}: {result.complaint}")
+        raise transient("git_failed", f"{what} failed in {self.path}: {result.complaint}")

@@ -2,13 +2,23 @@
 
 import time
 
-from treeyard.maintenance import dedup, evict, expire, logs, mirrors, recover, refresh, templates, trash
-from treeyard.maintenance.duty import Action, Duty, Note, Report, Visit
+from treeyard.maintenance.duties import (
+    dedup,
+    evict,
+    expire,
+    logs,
+    mirrors,
+    recover,
+    refresh,
+    templates,
+    trash,
+)
+from treeyard.maintenance.duty import Action, Duty, DutyContext, DutyReport, Note
 from treeyard.sandbox import Sandbox
 from treeyard.settings import Settings
 from treeyard_queue.store import Store
 
-__all__ = ["DUTIES", "Action", "Duty", "Note", "Report", "run_duty"]
+__all__ = ["DUTIES", "Action", "Duty", "DutyReport", "Note", "run_duty"]
 
 DUTIES = (
     Duty("recover", 60, recover.run),
@@ -26,13 +36,13 @@ DUTIES = (
 
 def run_duty(
     name: str, settings: Settings, store: Store, sandbox: Sandbox, *, dry_run: bool = False
-) -> Report:
+) -> DutyReport:
     """Run one duty now. Trouble with a single workspace or file is a note in the report, not an error."""
-    duty = {duty.name: duty for duty in DUTIES}[name]
-    visit = Visit(settings, store, sandbox, Report(name, dry_run))
+    run = {each.name: each.run for each in DUTIES}[name]
+    duty = DutyContext(settings, store, sandbox, DutyReport(name, dry_run))
     started = time.monotonic()
-    duty.run(visit)
-    visit.count("maintenance_seconds", time.monotonic() - started, duty=name)
-    visit.count("maintenance_actions", len(visit.report.actions), duty=name)
-    visit.count("maintenance_faults", sum(note.fault for note in visit.report.notes), duty=name)
-    return visit.report
+    run(duty)
+    duty.count("maintenance_seconds", time.monotonic() - started, duty=name)
+    duty.count("maintenance_actions", len(duty.report.actions), duty=name)
+    duty.count("maintenance_faults", sum(note.fault for note in duty.report.notes), duty=name)
+    return duty.report

@@ -5,10 +5,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from treeyard.home import Home
+from treeyard.base.home import Home
 from treeyard.sandbox import Sandbox
 from treeyard.settings import Settings
-from treeyard.workspace import Site
+from treeyard.workspace import RepoContext
 from treeyard_queue.errors import RedisUnreachable, TreeyardError
 from treeyard_queue.store import Store
 
@@ -31,7 +31,7 @@ class Note:
 
 
 @dataclass
-class Report:
+class DutyReport:
     duty: str
     dry_run: bool
     actions: list[Action] = field(default_factory=list)
@@ -43,13 +43,13 @@ class Report:
 
 
 @dataclass(frozen=True)
-class Visit:
+class DutyContext:
     """One run of one duty."""
 
     settings: Settings
     store: Store
     sandbox: Sandbox
-    report: Report
+    report: DutyReport
 
     @property
     def home(self) -> Home:
@@ -60,8 +60,8 @@ class Visit:
         return self.report.dry_run
 
     @property
-    def sites(self) -> dict[str, Site]:
-        return {name: Site(self.settings, name, self.sandbox) for name in self.settings.repos}
+    def repos(self) -> dict[str, RepoContext]:
+        return {name: RepoContext(self.settings, name, self.sandbox) for name in self.settings.repos}
 
     def did(self, path: Path, reason: str, size: int = 0) -> None:
         self.report.actions.append(Action(str(path), reason, size))
@@ -74,7 +74,7 @@ class Visit:
             self.store.count(metric, amount, **labels)
 
     @contextmanager
-    def minding(self, path: Path) -> Iterator[None]:
+    def noting_errors(self, path: Path) -> Iterator[None]:
         """Trouble with one thing must not keep the duty from the rest."""
         try:
             yield
@@ -93,4 +93,4 @@ class Duty:
     name: str
     every: float
     """Seconds between runs."""
-    run: Callable[[Visit], None]
+    run: Callable[[DutyContext], None]

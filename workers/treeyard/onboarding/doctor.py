@@ -3,17 +3,17 @@
 import re
 from collections.abc import Iterator
 
-from treeyard import process
 from treeyard.agents import diagnose
+from treeyard.base import process
 from treeyard.disk.clone import supports_reflinks
-from treeyard.disk.floor import room
-from treeyard.fleet.redis_checks import findings
-from treeyard.fleet.redis_server import redis_for, server_program
+from treeyard.disk.space import space_on
+from treeyard.fleet.redis.checks import findings
+from treeyard.fleet.redis.server import redis_for, server_program
 from treeyard.onboarding.check import Check
 from treeyard.onboarding.repo_checks import check_repo
 from treeyard.sandbox import Sandbox, open_sandbox
 from treeyard.settings import Settings
-from treeyard.workspace import Site
+from treeyard.workspace import RepoContext
 from treeyard_queue.client import Client
 from treeyard_queue.connection import address
 from treeyard_queue.errors import TreeyardError
@@ -40,7 +40,9 @@ def examine(settings: Settings, *, gates: bool = False) -> Iterator[Check]:
     if not settings.repos:
         yield Check("repos", "fail", "The config names no repo.", "Run `treeyard init` in one.", "no_repo")
     for name in settings.repos if git.status == "ok" else ():
-        yield from check_repo(Site(settings, name, sandbox), gates=gates and confinement.status != "fail")
+        yield from check_repo(
+            RepoContext(settings, name, sandbox), gates=gates and confinement.status != "fail"
+        )
     yield from _agents(settings)
 
 
@@ -84,7 +86,7 @@ def _sandbox(settings: Settings, sandbox: Sandbox) -> Check:
 
 
 def _disk(settings: Settings, overlays: bool) -> Iterator[Check]:
-    space = room(settings.state.path, settings.disk.floor)
+    space = space_on(settings.state.path, settings.disk.floor)
     facts = f"{format_size(space.free)} free, floor {format_size(space.floor)}"
     if space.low:
         fix = "Free some space (`treeyard gc`), lower disk.floor, or move `home` to another volume."

@@ -8,12 +8,12 @@ from functools import cache
 from pathlib import Path
 
 from treeyard.agents import detect, diagnose
-from treeyard.disk.inputs import is_input
+from treeyard.ecosystems.known import is_input
 from treeyard.git.repository import Repository, split_nul
-from treeyard.onboarding.project import Project, Recipe
-from treeyard.onboarding.recipes import recipe_for
-from treeyard.onboarding.sizing import Machine
-from treeyard.onboarding.writing import config_text
+from treeyard.onboarding.config_text import config_text
+from treeyard.onboarding.recipes.detect import recipe_for
+from treeyard.onboarding.recipes.project import ProjectFiles, Recipe
+from treeyard.onboarding.sizing import Capacity
 from treeyard.settings import CONFIG_NAME
 from treeyard_queue.errors import InvalidInput, TreeyardError
 
@@ -70,7 +70,7 @@ def propose(folder: Path, file: Path | None = None, branch: str | None = None) -
             "No agent is on PATH. Install claude, codex, gemini or opencode and add [agents.NAME] with its "
             "`kind`, or give that table any `command`. The end of the file shows both."
         )
-    text = config_text(name, url, branch, recipe, agents, Machine.here())
+    text = config_text(name, url, branch, recipe, agents, Capacity.here())
     return Proposal(file, text, name, branch, recipe, agents[0].kind if agents else None, notes)
 
 
@@ -98,11 +98,11 @@ def _target(git: Repository, asked: str | None, current: str) -> str:
     return next(name for name in choices if name is not None and name in branches)
 
 
-def _project(git: Repository, ref: str) -> Project:
+def _project(git: Repository, ref: str) -> ProjectFiles:
     @cache
     def read(path: str) -> str:
         blob = git.attempt("cat-file", "blob", f"{ref}:{path}").stdout
         return blob.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
 
     files = split_nul(git("ls-tree", "-r", "-z", "--name-only", ref).stdout)
-    return Project(frozenset(files), read, lambda program: shutil.which(program) is not None)
+    return ProjectFiles(frozenset(files), read, lambda program: shutil.which(program) is not None)

@@ -7,14 +7,15 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from treeyard.faults import WorkFailed
-from treeyard.gates.excerpt import Excerpt
+from treeyard.base.excerpt import Excerpt
+from treeyard.base.faults import WorkFailed
+from treeyard.base.lease_guard import LeaseGuard
 from treeyard.git.mirror import TARGET_REF, candidate_ref
 from treeyard.git.repository import Repository
 from treeyard.onboarding.check import Check
-from treeyard.sandbox import Leash
 from treeyard.settings import Command, argv_of, shown
-from treeyard.workspace import Site, Workspace, scratch_workspace
+from treeyard.templates.seed import seed
+from treeyard.workspace import RepoContext, scratch_workspace
 from treeyard_queue.errors import TreeyardError
 from treeyard_queue.units import format_duration
 
@@ -35,35 +36,37 @@ _SHELL_WORDS = {
 _EXCERPT_LINES = 25
 
 
-def check_repo(site: Site, *, gates: bool) -> Iterator[Check]:
-    name = f"repo {site.name}"
+def check_repo(context: RepoContext, *, gates: bool) -> Iterator[Check]:
+    name = f"repo {context.name}"
     try:
-        commit = site.mirror.fetch_target()
+        commit = context.mirror.fetch_target()
     except TreeyardError as error:
         fix = "Check `url`, and that this user can run `git ls-remote` on it with no prompt."
         yield Check.failed(name, error, fix if error.code == "remote_unreachable" else None)
         return
-    yield Check(name, "ok", f"{site.mirror.branch} is at {commit[:10]}")
-    yield _push(site)
-    yield from _commands(site)
+    yield Check(name, "ok", f"{context.mirror.branch} is at {commit[:10]}")
+    yield _push(context)
+    yield from _commands(context)
     try:
-        yield from _trial(site, commit) if gates else _checkout(site, commit)
+        yield from _trial(context, commit) if gates else _checkout(context, commit)
     except TreeyardError as error:
         yield Check.failed(name, error)
 
 
-def _push(site: Site) -> Check:
-    name = f"push to {site.name}"
+def _push(context: RepoContext) -> Check:
+    name = f"push to {context.name}"
     # A ref that is new, since git asks nothing of the remote for one that is up to date.
     refspec = f"{TARGET_REF}:{candidate_ref('doctor-dry-run')}"
-    tried = site.mirror.online.attempt("push", "--dry-run", "--no-verify", "--quiet", site.repo.url, refspec)
+    tried = context.mirror.online.attempt(
+        "push", "--dry-run", "--no-verify", "--quiet", context.repo.url, refspec
+    )
     if not tried.ok:
         fix = "Give this user write access, with a key or a credential helper that needs no prompt."
         return Check(name, "fail", tried.complaint, fix, "push_refused")
-    if site.repo.local_path is None:
+    if context.repo.local_path is None:
         return Check(name, "ok", "a dry run was accepted (it cannot show branch protection)")
     # A dry run writes nothing, so it does not find out whether it could.
-    source = Repository(site.repo.local_path, operator_config=True)
+    source = Repository(context.repo.local_path, operator_config=True)
     git_dir = Path(source.attempt("rev-parse", "--path-format=absolute", "--git-common-dir").text)
     if closed := [
         p for p in (git_dir / "objects", git_dir / "refs") if p.exists() and not os.access(p, os.W_OK)
@@ -74,10 +77,10 @@ def _push(site: Site) -> Check:
     return Check(name, "ok", "a dry run was accepted")
 
 
-def _commands(site: Site) -> Iterator[Check]:
-    repo, name = site.repo, f"repo {site.name}"
+def _commands(context: RepoContext) -> Iterator[Check]:
+    repo, name = context.repo, f"repo {context.name}"
     if not repo.gates and not repo.sweep_gates:
-        fix = f"Add one to [repos.{site.name}.gates]."
+        fix = f"Add one to [repos.{context.name}.gates]."
         yield Check(name, "warn", "It has no gates, so changes land unchecked.", fix, "no_gates")
     if unset := [variable for variable in repo.setup_env if variable not in os.environ]:
         message = f"setup_env names {', '.join(unset)}, which this shell does not set."
@@ -88,7 +91,7 @@ def _commands(site: Site) -> Iterator[Check]:
     for what, command in (first | hooks).items():
         program = _program(command) if command else None
         if program and "/" in program and what in hooks:
-            program = str(site.settings.folder / program)
+            program = str(context.settings.folder / program)
         elif program and "/" in program and not os.path.isabs(program):
             continue
         if program and not shutil.which(program):
@@ -104,28 +107,28 @@ def _program(command: Command) -> str | None:
     return first[0] if first and first[0] not in _SHELL_WORDS else None
 
 
-def _checkout(site: Site, commit: str) -> Iterator[Check]:
+def _checkout(context: RepoContext, commit: str) -> Iterator[Check]:
     """Finds submodules and LFS pointers just as a task would. No hook runs."""
-    with Workspace.scratch(site, commit, Leash()):
-        yield Check(f"checkout of {site.name}", "ok", "works")
+    with scratch_workspace(context, commit, LeaseGuard(), resources=False):
+        yield Check(f"checkout of {context.name}", "ok", "works")
 
 
-def _trial(site: Site, commit: str) -> Iterator[Check]:
-    with scratch_workspace(site, commit, Leash()) as workspace:
+def _trial(context: RepoContext, commit: str) -> Iterator[Check]:
+    with scratch_workspace(context, commit, LeaseGuard()) as workspace:
         began = time.monotonic()
         try:
-            workspace.seed(commit, lambda _: None, trusted=True)
+            seed(workspace, commit, lambda _: None, trusted=True)
         except WorkFailed as error:
             fix = (
                 "Correct `setup`. A variable that it needs goes in `setup_env`, a folder in sandbox.readable."
             )
-            yield Check(f"setup of {site.name}", "fail", _end_of(error.feedback), fix, error.code)
+            yield Check(f"setup of {context.name}", "fail", _end_of(error.feedback), fix, error.code)
             return
-        yield Check(f"setup of {site.name}", "ok", f"ready in {format_duration(time.monotonic() - began)}")
-        for name, gate in (site.repo.gates | site.repo.sweep_gates).items():
+        yield Check(f"setup of {context.name}", "ok", f"ready in {format_duration(time.monotonic() - began)}")
+        for name, gate in (context.repo.gates | context.repo.sweep_gates).items():
             began, output = time.monotonic(), Excerpt()
             ended = workspace.run("gate", argv_of(gate.command), output, timeout=gate.timeout)
-            took, label = format_duration(time.monotonic() - began), f"gate {name} of {site.name}"
+            took, label = format_duration(time.monotonic() - began), f"gate {name} of {context.name}"
             if ended.ok:
                 yield Check(label, "ok", f"passes in {took}")
                 continue

@@ -12,12 +12,12 @@ _CGROUP = Path("/sys/fs/cgroup")
 
 
 @dataclass(frozen=True)
-class Machine:
+class Capacity:
     cores: int
     memory: int
 
     @classmethod
-    def here(cls) -> "Machine":
+    def here(cls) -> "Capacity":
         """In a container, its limits rather than the host's."""
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         memory = psutil.virtual_memory().total

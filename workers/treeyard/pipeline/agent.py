@@ -4,12 +4,11 @@ import secrets
 from dataclasses import replace
 
 from treeyard.agents import Outcome, Round, Transcript, run_round
-from treeyard.disk.full import disk_is_to_blame, out_of_room
-from treeyard.faults import Fatal, MustWait, WorkFailed
+from treeyard.base.faults import Fatal, MustWait, WorkFailed
+from treeyard.disk.space import disk_full, disk_is_to_blame
+from treeyard.gates.run import gates_of
 from treeyard.pipeline.attempt import Attempt
-from treeyard.pipeline.durability import flush, flushing
-from treeyard.pipeline.journal import Run
-from treeyard.settings import shown
+from treeyard.pipeline.journal import AgentRun, flush, flushing
 
 RATE_LIMIT_WAIT = 60
 """Seconds, where the provider does not say."""
@@ -35,17 +34,17 @@ def run_agent(attempt: Attempt) -> None:
 
     claim.progress("agent")
     turn = _round(attempt)
-    attempt.worktree.tidy(journal.onto)
-    attempt.log.note(f"Round {turn.number}: {claim.task.agent} on {attempt.site.home.host}.")
+    attempt.collector.tidy(journal.onto)
+    attempt.log.note(f"Round {turn.number}: {claim.task.agent} on {attempt.context.home.host}.")
     transcript = Transcript(attempt.log.writer("agent"), attempt.log.writer("agent", raw=True))
     with flushing(attempt.workspace.root, journal) as lasted:
         outcome = run_round(attempt.agent, turn, attempt.workspace, transcript)
-    journal.run = Run(
+    journal.run = AgentRun(
         id=secrets.token_hex(8),
         round=turn.number,
         outcome=replace(outcome, memory=outcome.memory or turn.memory),
         out_of_room=outcome.code == "agent_failed"
-        and disk_is_to_blame(attempt.site.settings, outcome.message),
+        and disk_is_to_blame(attempt.context.settings, outcome.message),
     )
     if outcome.code == "done":
         journal.conflicts = []
@@ -55,7 +54,7 @@ def run_agent(attempt: Attempt) -> None:
         flush(attempt.workspace.root, journal)
     _report(attempt)
     if journal.run.out_of_room:
-        raise out_of_room("the agent's round")
+        raise disk_full("the agent's round")
     return _judge(attempt, outcome)
 
 
@@ -66,14 +65,14 @@ def _report(attempt: Attempt) -> None:
 
 
 def _round(attempt: Attempt) -> Round:
-    claim, journal, repo = attempt.claim, attempt.journal, attempt.site.repo
+    claim, journal, repo = attempt.claim, attempt.journal, attempt.context.repo
     budgets = [left for left in (_own_budget_left(attempt), claim.daily_budget_left) if left is not None]
     if budgets and min(budgets) <= 0:
         raise _over_budget(attempt)
     feedback = claim.feedback
     if journal.conflicts:
         feedback = (
-            f"{feedback or ''}\n\nYour work has been rebased onto the current {attempt.site.mirror.branch}. "
+            f"{feedback or ''}\n\nYour work has been rebased onto the current {attempt.context.mirror.branch}. "
             "These paths are left in conflict. Resolve each so that both sides' changes are kept, "
             "and leave no conflict markers:\n" + "\n".join(journal.conflicts[:200])
         ).lstrip()
@@ -83,7 +82,7 @@ def _round(attempt: Attempt) -> Round:
         prompt=claim.contract.prompt,
         allow=tuple(claim.contract.allow),
         protected=tuple(attempt.rules.protected),
-        gates={name: shown(gate.command) for name, gate in (repo.gates | repo.sweep_gates).items()},
+        gates={gate.name: gate.description for gate in gates_of(repo, sweep=True)},
         feedback=feedback,
         timeout=claim.contract.timeout,
         budget_usd=min(budgets, default=None),

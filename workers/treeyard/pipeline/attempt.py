@@ -4,14 +4,15 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from treeyard.agents import secrets_of
+from treeyard.base.tasklog import TaskLog
 from treeyard.gates.checks import Rules
 from treeyard.gates.scope import protected_patterns
 from treeyard.git.quarantine import Quarantine
-from treeyard.pipeline.journal import Journal
-from treeyard.pipeline.worktree import Worktree
+from treeyard.pipeline.journal import JOURNAL, Journal
 from treeyard.settings import AgentSettings
-from treeyard.tasklog import TaskLog
-from treeyard.workspace import Site, Workspace
+from treeyard.templates.seed import installed_in
+from treeyard.workspace import RepoContext, Workspace
+from treeyard.workspace.collect import Collector
 from treeyard_queue.claims import Claim
 
 
@@ -22,39 +23,39 @@ class Attempt:
     log: TaskLog
 
     def __post_init__(self) -> None:
-        self.workspace.tenure.credentials = secrets_of(self.agent)
+        self.workspace.add_secrets(secrets_of(self.agent))
 
     @property
-    def site(self) -> Site:
-        return self.workspace.site
+    def context(self) -> RepoContext:
+        return self.workspace.context
 
     @property
     def agent(self) -> AgentSettings:
-        return self.site.settings.agents[self.claim.task.agent or ""]
+        return self.context.settings.agents[self.claim.task.agent or ""]
 
     @property
-    def worktree(self) -> Worktree:
-        return Worktree(self.workspace, self.claim.task.branch, self.claim.task.title)
+    def collector(self) -> Collector:
+        return Collector(self.workspace, self.claim.task.branch, self.claim.task.title)
 
     @property
     def quarantine(self) -> Quarantine:
-        return Quarantine(self.site.mirror, self.workspace.root / "quarantine")
+        return Quarantine(self.context.mirror, self.workspace.root / "quarantine")
 
     @property
     def rules(self) -> Rules:
         workspace = self.workspace
-        return Rules(self.claim.contract.allow, self._protected, workspace.secrets, workspace.installed)
+        return Rules(self.claim.contract.allow, self._protected, workspace.secrets, installed_in(workspace))
 
     @cached_property
     def _protected(self) -> tuple[str, ...]:
-        return protected_patterns(self.site.settings, self.site.repo)
+        return protected_patterns(self.context.settings, self.context.repo)
 
     @cached_property
     def journal(self) -> Journal:
         """There from the time that `provision` has a workspace."""
-        journal = Journal.load(self.workspace.root)
+        journal = Journal.load(self.workspace.root / JOURNAL)
         assert journal
         return journal
 
     def save(self) -> None:
-        self.journal.save(self.workspace.root)
+        self.journal.save(self.workspace.root / JOURNAL)

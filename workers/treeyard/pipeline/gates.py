@@ -3,14 +3,17 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
-from treeyard.faults import MustWait, WorkFailed
+from treeyard.base.faults import MustWait, WorkFailed
+from treeyard.base.masking import mask
 from treeyard.gates.checks import check_change, history_is_clean
-from treeyard.gates.commands import GateFailure, fingerprint, run_gates
-from treeyard.gates.target import red_target_message, target_failure
+from treeyard.gates.protocol import GateFailure
+from treeyard.gates.run import gate_commit, gates_of, run_gates
+from treeyard.gates.target import Trust, red_target_message, target_failure
 from treeyard.git.objects import PathChange, changes_between
 from treeyard.pipeline.attempt import Attempt
-from treeyard.sandbox import mask
+from treeyard.templates.seed import seed
 from treeyard_queue.limits import MAX_DIFF_BYTES, RED_MEMORY
 
 
@@ -35,13 +38,13 @@ class TargetMoved(MustWait):
 def run_checks_and_gates(attempt: Attempt) -> Gated:
     attempt.claim.progress("gates")
     onto, git, rules = attempt.journal.onto, attempt.quarantine.git, attempt.rules
-    commit = attempt.worktree.collect(onto)
-    tree = attempt.quarantine.admit(attempt.worktree.pack, commit)
+    commit = attempt.collector.collect(onto)
+    tree = attempt.quarantine.admit(attempt.collector.pack, commit)
     changes = changes_between(git, onto, tree)
     attempt.claim.progress(diff=_diff(attempt, tree))
     check_change(git, onto, changes, rules)
     _run_gates(attempt, commit, tree)
-    keep = attempt.site.repo.merge == "no-ff" and history_is_clean(git, onto, commit, rules)
+    keep = attempt.context.repo.merge == "no-ff" and history_is_clean(git, onto, commit, rules)
     return Gated(tree, commit if keep else None, changes)
 
 
@@ -56,27 +59,28 @@ def _diff(attempt: Attempt, tree: str) -> str:
 
 
 def _run_gates(attempt: Attempt, commit: str, tree: str) -> None:
-    journal, repo, log = attempt.journal, attempt.site.repo, attempt.log
-    asked = [tree, *(fingerprint(repo, gate) for gate in repo.gates.values())]
+    journal, repo, log = attempt.journal, attempt.context.repo, attempt.log
+    gates = gates_of(repo, sweep=False)
+    asked = [tree, *(gate.fingerprint for gate in gates)]
     passed = hashlib.sha256(" ".join(asked).encode()).hexdigest()
-    if not repo.gates or journal.passed == passed:
+    if not gates or journal.passed == passed:
         return
-    attempt.worktree.mark_gating(over=False)
+    attempt.collector.mark_gating(over=False)
     try:
         git = attempt.quarantine.git
-        attempt.workspace.seed(commit, log.writer("setup"), trusted=False, git=git, target=journal.onto)
+        seed(attempt.workspace, commit, log.writer("setup"), trusted=False, git=git, target=journal.onto)
         failure = run_gates(
-            attempt.workspace, repo.gates, attempt.claim.store, lambda name: log.writer(f"gate:{name}")
+            attempt.workspace, commit, gates, attempt.claim.store, lambda name: log.writer(f"gate:{name}")
         )
     finally:
-        attempt.worktree.mark_gating(over=True)
+        attempt.collector.mark_gating(over=True)
     if failure:
-        attempt.worktree.note_what_gates_left(journal.onto)
+        attempt.collector.note_what_gates_left(journal.onto)
         _wait_if_target_is_red(attempt, failure)
         secrets = attempt.rules.secrets
         raise WorkFailed(
             "gate_failed",
-            mask(f"{failure.summary}\n{failure.output[-1000:]}".strip(), secrets),
+            mask(failure.summary, secrets),
             mask(failure.report, secrets),
         )
     journal.passed = passed
@@ -85,11 +89,13 @@ def _run_gates(attempt: Attempt, commit: str, tree: str) -> None:
 def _wait_if_target_is_red(attempt: Attempt, failure: GateFailure) -> None:
     if attempt.claim.contract.fixes_target:
         return
-    site, onto = attempt.site, attempt.journal.onto
-    log = attempt.log.writer(f"target:{failure.name}")
-    claim, leash = attempt.claim, attempt.workspace.leash
+    context, onto = attempt.context, attempt.journal.onto
+    log = attempt.log.writer(f"target:{failure.gate}")
+    claim, guard = attempt.claim, attempt.workspace.guard
+    judge = partial(gate_commit, context, claim.store, guard, onto, onto, logs=lambda _: log)
     doubt = claim.task.round > 1 or claim.is_last_round
-    if red := target_failure(site, claim.store, leash, onto, failure.name, log, doubt=doubt):
-        if site.mirror.fetch_target() != onto:
+    trust: Trust = "a recent pass" if doubt else "any pass"
+    if red := target_failure(context, claim.store, guard, onto, failure.gate, judge, trust=trust):
+        if context.mirror.fetch_target() != onto:
             raise TargetMoved("rebasing", "It was on a red commit of the target, and moves to the newest.", 0)
-        raise TargetRed(red_target_message(site, onto, red), onto)
+        raise TargetRed(red_target_message(context, onto, red), onto)

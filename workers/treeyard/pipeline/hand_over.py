@@ -2,7 +2,7 @@
 
 import hashlib
 
-from treeyard.faults import Passing
+from treeyard.base.faults import Transient
 from treeyard.gates.scope import paths_outside
 from treeyard.git.globs import Globs
 from treeyard.pipeline.attempt import Attempt
@@ -31,23 +31,23 @@ def push_candidate(attempt: Attempt, gated: Gated) -> Candidate:
         found = quarantine.published(claim.task.id)
         claim.renew(claim.store)
         if not quarantine.publish(claim.task.id, commit, replacing=found):
-            raise Passing("push_refused", "The candidate's ref keeps moving on the remote.")
+            raise Transient("push_refused", "The candidate's ref keeps moving on the remote.")
     if review := _why_review(attempt, gated):
-        attempt.worktree.note_what_gates_left(journal.onto)
+        attempt.collector.note_what_gates_left(journal.onto)
     return Candidate(
         commit=commit,
         base=journal.onto,
         change=hashlib.sha256(ascii([list(vars(c).values()) for c in gated.changes]).encode()).hexdigest()[
             :32
         ],
-        gates=list(attempt.site.repo.gates),
+        gates=list(attempt.context.repo.gates),
         leaks=len(paths_outside(gated.changes, claim.contract.allow)),
         review=review,
     )
 
 
 def _why_review(attempt: Attempt, gated: Gated) -> str | None:
-    repo = attempt.site.repo
+    repo = attempt.context.repo
     watched = Globs(repo.review, ignore_case=True)
     touched = [change.path for change in gated.changes if change.path in watched]
     reasons = {

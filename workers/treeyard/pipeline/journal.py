@@ -1,17 +1,26 @@
-"""How far a task has got in one workspace. It is on disk, so it holds even if Redis never heard."""
+"""How far a task has got in one workspace. It is on disk, so it holds even if Redis never heard.
 
+After a power cut, files that had not reached the disk come back empty or missing, which would be collected as
+the agent's change. Flushing every checkout would halve the pace of quick tasks, so a workspace is flushed only
+once it holds work worth keeping. Until then its journal names the boot in which it can be trusted.
+"""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Literal, Self
 
+import psutil
 from pydantic import BaseModel, ConfigDict
 
 from treeyard.agents import Outcome
-from treeyard.home import write_atomically
+from treeyard.base import process
+from treeyard.base.stored import Stored
 
-_NAME = "journal.json"
+JOURNAL = "journal.json"
 
 
-class Run(BaseModel):
+class AgentRun(BaseModel):
     id: str
     round: int
     outcome: Outcome
@@ -19,10 +28,9 @@ class Run(BaseModel):
     """It failed on a full disk, so its round is still to be had."""
 
 
-class Journal(BaseModel):
-    model_config = ConfigDict(use_attribute_docstrings=True)
+class Journal(Stored):
+    model_config = ConfigDict(frozen=False)
 
-    format: Literal[1] = 1
     onto: str
     """The target commit that the work is on."""
     rebases: int
@@ -31,7 +39,7 @@ class Journal(BaseModel):
     """The base and tip of work that is yet to be replayed on `onto`."""
     conflicts: list[str] = []
     """Paths that the last move left in conflict, until the agent has had a turn at them."""
-    run: Run | None = None
+    run: AgentRun | None = None
     """The agent's last run to come to an end."""
     passed: str | None = None
     """A fingerprint of the last tree to pass the gates, and of those gates."""
@@ -40,10 +48,42 @@ class Journal(BaseModel):
     candidates: list[str] = []
     """Candidates that this workspace made, or started from."""
 
-    @classmethod
-    def load(cls, root: Path) -> Self | None:
-        path = root / _NAME
-        return cls.model_validate_json(path.read_bytes()) if path.exists() else None
 
-    def save(self, root: Path) -> None:
-        write_atomically(root / _NAME, self.model_dump_json())
+WORTH_KEEPING = 5
+"""Seconds of an agent's time."""
+
+
+def this_boot() -> str:
+    return Path("/proc/sys/kernel/random/boot_id").read_text() if psutil.LINUX else str(psutil.boot_time())
+
+
+def flush(root: Path, journal: Journal) -> None:
+    with suppress(OSError):
+        if process.run(["sync", "-f", root]).ok:
+            journal.unflushed_in = None
+            journal.save(root / JOURNAL)
+
+
+def flush_kept(root: Path) -> None:
+    """For a workspace whose work is nowhere else."""
+    if (journal := Journal.load(root / JOURNAL)) and journal.unflushed_in == this_boot():
+        flush(root, journal)
+
+
+@contextmanager
+def flushing(root: Path, journal: Journal) -> Iterator[threading.Event]:
+    """Around an agent's run: if it lasts, flush what it started from and set the event."""
+    lasted = threading.Event()
+
+    def flush_checkout() -> None:
+        lasted.set()
+        flush(root, journal)
+
+    timer = threading.Timer(WORTH_KEEPING, flush_checkout)
+    timer.start()
+    try:
+        yield lasted
+    finally:
+        timer.cancel()
+        timer.join()
+    journal.unflushed_in = this_boot()

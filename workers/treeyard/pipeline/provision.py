@@ -3,11 +3,14 @@
 import re
 
 from treeyard.agents import Outcome
-from treeyard.faults import Fatal, MustWait, WorkFailed
+from treeyard.base.faults import Fatal, MustWait, WorkFailed
 from treeyard.git.globs import Globs
 from treeyard.pipeline.attempt import Attempt
-from treeyard.pipeline.durability import this_boot
-from treeyard.pipeline.journal import Journal, Run
+from treeyard.pipeline.journal import JOURNAL, AgentRun, Journal, this_boot
+from treeyard.templates.seed import seed
+from treeyard.workspace.checkout import check_out, mark_unchanged
+from treeyard.workspace.lifecycle import set_aside
+from treeyard.workspace.resources import acquire
 
 _LONGEST_WAIT = 600
 _NETWORK_TROUBLE = re.compile(
@@ -23,7 +26,7 @@ def provision(attempt: Attempt) -> None:
     if claim.contract.budget_usd and not attempt.agent.reports_cost:
         raise Fatal("budget", f"Agent {claim.task.agent} reports no cost, so budget_usd could not be kept.")
     Globs(claim.contract.allow)  # One that cannot be used fails the task before an agent is paid.
-    found = Journal.load(workspace.root) if workspace.exists else None
+    found = Journal.load(workspace.root / JOURNAL) if workspace.exists else None
     fresh = (
         not found
         or claim.task.candidate not in (None, *found.candidates)
@@ -31,19 +34,19 @@ def provision(attempt: Attempt) -> None:
     )
     if fresh:
         _start(attempt)
-    workspace.acquire()
+    acquire(workspace)
     # Before any other command where it can be, since a warm build's timestamps fit only untouched files.
     seeding = _seed(attempt) if fresh else None
-    repo = attempt.site.repo
-    if fresh and workspace.vouch_for_files(backdate=not (repo.setup or repo.warm)):
-        attempt.worktree.mark_vouched()
+    repo = attempt.context.repo
+    if fresh and mark_unchanged(workspace, backdate=not (repo.setup or repo.warm)):
+        attempt.collector.note_unread_files()
     _move(attempt)
     claim.progress(workspace=str(workspace.work), seeding=seeding or _seed(attempt))
 
 
 def _start(attempt: Attempt) -> None:
     """Check out the target, to be given the task's candidate if another host made one."""
-    claim, workspace, mirror = attempt.claim, attempt.workspace, attempt.site.mirror
+    claim, workspace, mirror = attempt.claim, attempt.workspace, attempt.context.mirror
     task = claim.task
     journal = Journal(onto=mirror.fetch_target(), rebases=claim.rebases, unflushed_in=this_boot())
     if task.candidate and task.base:
@@ -51,12 +54,13 @@ def _start(attempt: Attempt) -> None:
         if mirror.fetch_candidate(task.id, task.candidate):
             journal.moving = task.base, task.candidate
             if claim.candidate_round == task.round:
-                journal.run = Run(id="", round=task.round, outcome=Outcome("done"))
+                journal.run = AgentRun(id="", round=task.round, outcome=Outcome("done"))
         else:
             attempt.log.note("Its candidate is gone from the remote, so the agent starts afresh.")
-    if workspace.exists and (kept := workspace.set_aside()):
+    if workspace.exists:
+        kept = set_aside(workspace)
         attempt.log.note(f"The workspace here was out of date, or cut off by a reboot. It is kept at {kept}.")
-    workspace.check_out(journal.onto, task.branch)
+    check_out(workspace, journal.onto, task.branch)
     claim.progress(workspace=str(workspace.work))
     attempt.journal = journal
     attempt.save()
@@ -65,17 +69,17 @@ def _start(attempt: Attempt) -> None:
 def _move(attempt: Attempt) -> None:
     journal = attempt.journal
     if journal.rebases < attempt.claim.rebases and not journal.moving:
-        tip = attempt.site.mirror.fetch_target()
+        tip = attempt.context.mirror.fetch_target()
         if tip != journal.onto:
             try:
-                journal.moving = journal.onto, attempt.worktree.collect(journal.onto)
+                journal.moving = journal.onto, attempt.collector.collect(journal.onto)
                 journal.onto = tip
             except WorkFailed as error:
                 attempt.log.note(f"The work stays on {journal.onto[:10]}. {error.message}")
         journal.rebases = attempt.claim.rebases
         attempt.save()
     if journal.moving:
-        journal.conflicts = attempt.worktree.move(journal.onto, *journal.moving)
+        journal.conflicts = attempt.collector.move(journal.onto, *journal.moving)
         journal.moving, journal.unflushed_in = None, this_boot()
         attempt.save()
         attempt.log.note(f"Rebased onto {journal.onto[:10]}. Paths in conflict: {len(journal.conflicts)}.")
@@ -83,7 +87,7 @@ def _move(attempt: Attempt) -> None:
 
 def _seed(attempt: Attempt) -> str:
     try:
-        seeding = attempt.workspace.seed(attempt.journal.onto, attempt.log.writer("setup"), trusted=True)
+        seeding = seed(attempt.workspace, attempt.journal.onto, attempt.log.writer("setup"), trusted=True)
     except WorkFailed as error:
         if attempt.claim.contract.fixes_target:
             return "none: setup fails on the target, which this task is to mend"
@@ -95,7 +99,7 @@ def _seed(attempt: Attempt) -> str:
 def _setup_fault(attempt: Attempt, error: WorkFailed) -> Fatal | MustWait:
     """A registry that is away for a while must not fail a night's queue, one task after another."""
     message = f"On the target, before any change: {error.feedback[-3000:]}"
-    online = attempt.site.settings.sandbox.network != "none"
+    online = attempt.context.settings.sandbox.network != "none"
     if online and _NETWORK_TROUBLE.search(error.feedback[-3000:]):
         return MustWait(error.code, message, min(2**attempt.claim.task.attempt, _LONGEST_WAIT))
     return Fatal(error.code, message)

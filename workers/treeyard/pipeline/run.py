@@ -7,18 +7,20 @@ from typing import TypeVar
 
 import structlog
 
-from treeyard.disk.full import disk_is_to_blame, out_of_room
-from treeyard.faults import Fatal, MustWait, Passing, Stopped, WorkFailed, says_no_room
+from treeyard.base.faults import Fatal, MustWait, Stopped, Transient, WorkFailed, says_disk_full
+from treeyard.base.lease_guard import LeaseGuard
+from treeyard.base.retries import retried
+from treeyard.base.tasklog import TaskLog
+from treeyard.disk.space import disk_full, disk_is_to_blame
 from treeyard.pipeline.agent import AgentHeld, LostRace, run_agent
 from treeyard.pipeline.attempt import Attempt
-from treeyard.pipeline.durability import flush_kept
 from treeyard.pipeline.gates import TargetMoved, TargetRed, run_checks_and_gates
 from treeyard.pipeline.hand_over import push_candidate
+from treeyard.pipeline.journal import flush_kept
 from treeyard.pipeline.provision import provision
-from treeyard.retries import retried
-from treeyard.sandbox import Leash
-from treeyard.tasklog import TaskLog
-from treeyard.workspace import Site, task_workspace
+from treeyard.templates.install import resumed_workspace
+from treeyard.workspace import RepoContext
+from treeyard.workspace.resources import release
 from treeyard_queue.claims import Candidate, Claim
 from treeyard_queue.errors import LeaseLost, RedisUnreachable, TreeyardError
 
@@ -27,30 +29,30 @@ _LONGEST_BACKOFF = 60
 logger = structlog.get_logger()
 
 
-def run_task(site: Site, claim: Claim, leash: Leash) -> None:
+def run_task(context: RepoContext, claim: Claim, guard: LeaseGuard) -> None:
     logger.info("claimed", round=claim.task.round)
     candidate = None
     with (
         suppress(LeaseLost, RedisUnreachable),
-        TaskLog(site.home, claim.store, claim.task.id, claim.token) as log,
+        TaskLog(context.home, claim.store, claim.task.id, claim.token) as log,
     ):
         try:
             # The workspace is let go first, so that whoever takes the task next finds it free.
-            with task_workspace(site, claim.task.id, leash) as workspace:
+            with resumed_workspace(context, claim.task.id, guard) as workspace:
                 try:
                     candidate = _stages(Attempt(claim, workspace, log))
                 finally:
                     if not candidate:
                         flush_kept(workspace.root)
-        except (Fatal, WorkFailed, MustWait, Passing, Stopped) as fault:
+        except (Fatal, WorkFailed, MustWait, Transient, Stopped) as fault:
             # On a full disk, git cannot even write down why it failed.
-            masked = isinstance(fault, Passing) and disk_is_to_blame(site.settings, fault.message)
-            _give_back(claim, log, out_of_room("the task") if masked else fault)
+            masked = isinstance(fault, Transient) and disk_is_to_blame(context.settings, fault.message)
+            _give_back(claim, log, disk_full("the task") if masked else fault)
         except (LeaseLost, RedisUnreachable):
             raise
         except Exception as error:
-            if isinstance(error, OSError) and says_no_room(error):
-                return _give_back(claim, log, out_of_room("the task"))
+            if isinstance(error, OSError) and says_disk_full(error):
+                return _give_back(claim, log, disk_full("the task"))
             log.note(f"The worker failed: {error!r}")
             raise
         else:
@@ -64,9 +66,9 @@ def _stages(attempt: Attempt) -> Candidate | None:
     """None if the task ran out of rounds."""
 
     def stage(name: str, action: Callable[[Attempt], Result]) -> Result:
-        if attempt.workspace.leash.stop.is_set():
+        if attempt.workspace.guard.stop.is_set():
             raise Stopped
-        return retried(name, partial(action, attempt), attempt.claim.store, attempt.workspace.leash.stop)
+        return retried(name, partial(action, attempt), attempt.claim.store, attempt.workspace.guard.stop)
 
     stage("provision", provision)
     while True:
@@ -75,8 +77,8 @@ def _stages(attempt: Attempt) -> Candidate | None:
             gated = stage("gates", run_checks_and_gates)
             return stage("hand_over", partial(push_candidate, gated=gated))
         except WorkFailed as failure:
-            if failure.code == "bad_change" and disk_is_to_blame(attempt.site.settings, failure.message):
-                raise out_of_room("git's work") from failure
+            if failure.code == "bad_change" and disk_is_to_blame(attempt.context.settings, failure.message):
+                raise disk_full("git's work") from failure
             if not _next_round(attempt, failure):
                 return None
 
@@ -85,7 +87,7 @@ def _next_round(attempt: Attempt, failure: WorkFailed) -> bool:
     claim, race = attempt.claim, isinstance(failure, LostRace)
     _tell(attempt.log, failure)
     if claim.is_last_round and not race:
-        attempt.workspace.release()
+        release(attempt.workspace)
     return claim.next_round(failure.code, failure.message, failure.feedback, race=race)
 
 
@@ -95,7 +97,7 @@ def _give_back(claim: Claim, log: TaskLog, fault: TreeyardError | Stopped) -> No
         claim.postpone("handed_back", "Its worker was stopped. It goes on from the last finished stage.", 0)
         return
     _tell(log, fault)
-    if isinstance(fault, Passing):
+    if isinstance(fault, Transient):
         claim.postpone(fault.code, fault.message, min(2**claim.task.attempt, _LONGEST_BACKOFF))
     elif isinstance(fault, MustWait):
         claim.postpone(

@@ -1,20 +1,15 @@
 """The one door to the sandbox."""
 
-from treeyard.sandbox.command import Exit, Job, Leash, Mount, Output, Sandbox, lease_clock
 from treeyard.sandbox.exposure import redis_exposure
-from treeyard.sandbox.masking import Masker, mask
+from treeyard.sandbox.protocol import Exit, Job, Mount, Output, Sandbox
 from treeyard.settings import Settings
 
 __all__ = [
     "Exit",
     "Job",
-    "Leash",
-    "Masker",
     "Mount",
     "Output",
     "Sandbox",
-    "lease_clock",
-    "mask",
     "open_sandbox",
     "redis_exposure",
 ]
@@ -23,9 +18,9 @@ __all__ = [
 def open_sandbox(settings: Settings) -> Sandbox:
     """The configured kind. It surveys the host at `check` or the first command, so keep it."""
     if settings.sandbox.kind == "none":
-        from treeyard.sandbox.unconfined import Unconfined
+        from treeyard.sandbox.unconfined.sandbox import Unconfined
 
         return Unconfined(settings)
-    from treeyard.sandbox.bubblewrap import Bubblewrap
+    from treeyard.sandbox.bubblewrap.sandbox import Bubblewrap
 
     return Bubblewrap(settings)

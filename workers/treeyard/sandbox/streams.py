@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from treeyard.sandbox.command import Output
+from treeyard.base.masking import Masker
 from treeyard.sandbox.keeper.plan import STARTED
-from treeyard.sandbox.masking import Masker
+from treeyard.sandbox.protocol import Output
 
 _START = f"{STARTED}\n".encode()
 _MOST_COMPLAINTS = 1 << 16

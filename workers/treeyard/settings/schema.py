@@ -20,7 +20,7 @@ from pydantic import (
     model_validator,
 )
 
-from treeyard.home import Home
+from treeyard.base.home import Home
 from treeyard_queue.model import AnyCase, OneOrMany, Words, Written
 from treeyard_queue.units import Duration, Size, Timeout
 
@@ -73,7 +73,7 @@ class Gate(Written):
 
 class Hooks(Written):
     acquire: Command | None = None
-    """Runs on the host for each new workspace. The `KEY=VALUE` lines that it prints join its environment."""
+    """Runs on the host before a workspace is used. The `KEY=VALUE` lines that it prints go to the agent and gates."""
     release: Command | None = None
     """Runs on the host to undo `acquire`. It may run more than once."""
     published: Command | None = None
@@ -88,7 +88,7 @@ class RepoSettings(Written):
     branch: str | None = Field(None, min_length=1)
     """The target. Default: the repo's own default branch."""
     setup: Command | None = None
-    """Installs dependencies, once for each set of inputs."""
+    """Installs dependencies. It runs again only when a file that it reads changes."""
     setup_inputs: Words = ()
     """Globs of files that `setup` reads, beside lockfiles, manifests and the scripts that it names."""
     setup_env: Words = ()
@@ -96,7 +96,7 @@ class RepoSettings(Written):
     setup_timeout: Timeout = 3600
     """How long `setup`, or `warm`, may take."""
     warm: Command | None = None
-    """Adds build outputs to the template."""
+    """Builds the project after `setup`, so that tasks start with the outputs."""
     reconstructible: Words = ()
     """Ignored folders that may be evicted, beside `node_modules`, `target` and `.venv`."""
     protected: Words = ()
@@ -108,11 +108,11 @@ class RepoSettings(Written):
     review: Words = ()
     """Globs whose change needs approval even under `auto`."""
     batch: int = Field(64, ge=1, le=1000)
-    """Most tasks gated together. 1 gates every landed commit."""
+    """The most tasks that one gate run may land. With 1, every landed commit is tested."""
     sweep_parallel: int = Field(4, ge=1, le=64)
     """Most gate runs that the sweep has going at once."""
     gates: dict[Name, Gate]
-    """The checks, in order. An empty table is a choice; a missing one is an error."""
+    """The commands that a change must pass, in order. To have none, write an empty table."""
     sweep_gates: dict[Name, Gate] = {}
     """Slow checks that only the sweep runs, after `gates`."""
     hooks: Hooks = Hooks()
@@ -142,7 +142,7 @@ class RepoSettings(Written):
 
 class AgentSettings(Written):
     kind: Annotated[Literal["claude", "codex", "gemini", "opencode", "command"], AnyCase] = "command"
-    """Which adapter drives it."""
+    """Which CLI this is, or `command` for your own program."""
     command: Command | None = None
     """The program of a `command` agent. For another kind, what starts its CLI."""
     model: str | None = None
@@ -175,7 +175,7 @@ class SandboxSettings(Written):
     kind: Annotated[Literal["bubblewrap", "none"], AnyCase] = "bubblewrap"
     """`none` gives agents all of the worker's rights."""
     network: Annotated[Literal["private", "none", "host"], AnyCase] = "private"
-    """A localhost of its own with a way out, no way out, or the host's network."""
+    """`private`: its own localhost and the internet. `none`: only its own localhost. `host`: the host's network."""
     host_ports: tuple[Port, ...] = ()
     """Ports on the host's loopback that tasks may reach."""
     readable: Annotated[tuple[LocalPath, ...], OneOrMany] = ()
@@ -183,11 +183,11 @@ class SandboxSettings(Written):
     writable: Annotated[tuple[LocalPath, ...], OneOrMany] = ()
     """More paths that tasks may write, and so share."""
     env: Words = ()
-    """Names of variables to pass in."""
+    """More variables to pass to every command. They are not treated as secrets."""
     memory: Size | None = None
-    """Most memory for one task."""
+    """The most memory that one command and its children may use."""
     processes: int | None = Field(None, ge=1)
-    """Most processes for one task."""
+    """The most processes that one command may have."""
 
 
 class DiskSettings(Written):
@@ -218,7 +218,7 @@ class HttpSettings(Written):
 
 class Settings(Written):
     max_concurrent: int = Field(4, ge=0, le=10_000)
-    """Running tasks across the fleet. It only seeds the cap: `treeyard limit` wins."""
+    """The most tasks that run at once across the fleet, until you set another number with `treeyard limit`."""
     workers: int = Field(4, ge=0, le=1000)
     """Task workers that `up` and `run` start on this host."""
     redis_url: SecretStr | None = None

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from treeyard.gates.run import Verdict
 from treeyard.gates.target import red_target_message
 from treeyard.sweep import feedback
-from treeyard.sweep.runs import Run, Runs, Verdict
-from treeyard.sweep.sweeper import Blocked, Car, Sweeper
+from treeyard.sweep.gate_runs import GateRun, GateRuns
+from treeyard.sweep.sweeper import Blocked, Sweeper, TrainCar
 from treeyard_queue import Task
 
 
@@ -28,20 +29,20 @@ def mends_target(task: Task) -> bool:
 
 @dataclass(frozen=True)
 class _Trial:
-    car: Car
+    car: TrainCar
     verdict: Verdict
-    run: Run
+    run: GateRun
 
 
 @dataclass
 class Blame:
     sweeper: Sweeper
-    runs: Runs
+    runs: GateRuns
     trials: dict[str, _Trial] = field(default_factory=dict)
     """Culprits that are being gated alone on their own base, while the train goes on."""
-    _early: dict[str, Run] = field(default_factory=dict)
+    _early: dict[str, GateRun] = field(default_factory=dict)
 
-    def foresee(self, suspects: Sequence[Car], verdict: Verdict) -> None:
+    def start_trials_of(self, suspects: Sequence[TrainCar], verdict: Verdict) -> None:
         """One of these is the culprit. Start now the trials that would be needed then."""
         for car in suspects:
             if car.task.id not in self._early and cause(car.task, car.parent, verdict) == "unknown":
@@ -57,16 +58,16 @@ class Blame:
         """Gate runs that trials have going."""
         return sum(not run.future.done() for run in (*self.running, *self._early.values()))
 
-    def _alone(self, task: Task) -> Run:
+    def _alone(self, task: Task) -> GateRun:
         assert task.base
         assert task.candidate
-        return self.runs.gate(Car(task, task.base, task.candidate), task.base)
+        return self.runs.gate(TrainCar(task, task.base, task.candidate), task.base)
 
-    def assign(self, car: Car, verdict: Verdict) -> None:
+    def assign(self, car: TrainCar, verdict: Verdict) -> None:
         """`car` is red, and its parent is the target. Raises `Blocked` if the target is red by itself."""
         task = car.task
         if not mends_target(task) and (failure := self.runs.target_failure(car, verdict)):
-            raise Blocked("target_red", red_target_message(self.sweeper.site, car.parent, failure))
+            raise Blocked("target_red", red_target_message(self.sweeper.context, car.parent, failure))
         self.sweeper.learn(bad=1)
         if (why := cause(task, car.parent, verdict)) != "unknown":
             self._send_back(car, verdict, race=why == "race")
@@ -75,7 +76,7 @@ class Blame:
         self.trials[task.id] = _Trial(car, verdict, run)
 
     @property
-    def running(self) -> list[Run]:
+    def running(self) -> list[GateRun]:
         return [trial.run for trial in self.trials.values()]
 
     def conclude(self, *, waiting: bool = False) -> None:
@@ -85,7 +86,7 @@ class Blame:
                 del self.trials[task_id]
                 self._send_back(trial.car, trial.verdict, race=self.runs.result(trial.run).green)
 
-    def _send_back(self, car: Car, verdict: Verdict, *, race: bool) -> None:
+    def _send_back(self, car: TrainCar, verdict: Verdict, *, race: bool) -> None:
         assert verdict.code
         where = "with the changes that landed before it" if race else "in a clean checkout"
         self.sweeper.send_back(

@@ -3,9 +3,9 @@
 import textwrap
 from collections.abc import Sequence
 
+from treeyard.gates.run import Verdict
 from treeyard.git.repository import split_nul
 from treeyard.sweep.message import TASK_TRAILER
-from treeyard.sweep.runs import Verdict
 from treeyard.sweep.sweeper import Sweeper
 from treeyard_queue import Task
 

@@ -1,17 +1,21 @@
 """One turn as a repo's sweeper."""
 
+from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 
-from treeyard.faults import Stopped, passing
-from treeyard.sandbox import Leash
-from treeyard.sweep import branches, landing
+from treeyard.base.faults import Stopped, transient
+from treeyard.base.lease_guard import LeaseGuard
 from treeyard.sweep.blame import Blame
-from treeyard.sweep.lineup import line_up
+from treeyard.sweep.gate_runs import GateRuns
+from treeyard.sweep.landing import LANDINGS
+from treeyard.sweep.landing.branch import report_arrivals
 from treeyard.sweep.planner import horizon
-from treeyard.sweep.runs import Runs
-from treeyard.sweep.sweeper import Blocked, Sweeper
+from treeyard.sweep.pushes import delete_candidates, settle_pushes
+from treeyard.sweep.stack import Stack
+from treeyard.sweep.sweeper import Blocked, Sweeper, SweepResult
 from treeyard.sweep.train import Train
-from treeyard.workspace import Site
+from treeyard.workspace import RepoContext
 from treeyard_queue.errors import LeaseLost, RedisUnreachable, TreeyardError
 from treeyard_queue.sweeps import SweepClaim
 
@@ -24,63 +28,69 @@ REST_PER_TASK = 0.05
 MOST_TRAINS = 8
 
 
-def run_sweep(site: Site, claim: SweepClaim, leash: Leash) -> None:
+def run_sweep(context: RepoContext, claim: SweepClaim, guard: LeaseGuard) -> None:
     """Settle earlier pushes, run about one train, and release the claim."""
-    sweeper = Sweeper(site, claim, leash)
+    sweeper, result = Sweeper(context, claim, guard), SweepResult()
     with suppress(LeaseLost, RedisUnreachable):
         try:
-            _sweep(sweeper)
+            for step in _steps(sweeper):
+                result |= step
         except Stopped:
-            sweeper.eventful = True
+            result |= SweepResult(again=True)
         except (LeaseLost, RedisUnreachable):
             raise
-        except TreeyardError as error:
-            sweeper.block, sweeper.eventful = Blocked(error.code, error.message), False
-        except OSError as error:
-            fault = passing("host_fault", f"The sweep cannot go on: {error}")
-            sweeper.block, sweeper.eventful = Blocked(fault.code, fault.message), False
-        block = sweeper.block
-        claim.release(rest=_rest(sweeper), block=(block.code, block.message) if block else None)
+        except (TreeyardError, OSError) as error:
+            fault = (
+                error
+                if isinstance(error, TreeyardError)
+                else transient("host_fault", f"The sweep cannot go on: {error}")
+            )
+            result = replace(result, again=False, block=Blocked(fault.code, fault.message))
+        block = result.block
+        claim.release(rest=_rest(context, result), block=(block.code, block.message) if block else None)
 
 
-def _sweep(sweeper: Sweeper) -> None:
+def _steps(sweeper: Sweeper) -> Iterator[SweepResult]:
     view = sweeper.claim.view(0)
     sweeper.risk = view.risk
-    landing.settle_pushes(sweeper, view.pushes)
+    yield settle_pushes(sweeper, view.pushes)
     # A remote that refuses to delete a ref is not asked for ever.
-    answered = landing.delete_candidates(sweeper, view.spent_refs) if view.spent_refs else {}
+    answered = delete_candidates(sweeper, view.spent_refs) if view.spent_refs else {}
     sweeper.claim.report(tip=sweeper.tip, deleted_refs=list(answered))
-    branches.report_arrivals(sweeper, view.awaited)
-    with Runs(sweeper) as runs:
+    yield report_arrivals(sweeper, view.awaited)
+    with GateRuns(sweeper) as runs:
         blame = Blame(sweeper, runs)
         # A culprit's trial would hold the line up, so the next train runs beside it.
         for _ in range(MOST_TRAINS):
-            size = sweeper.policy.parallel if sweeper.publishes else horizon(sweeper.policy)
-            cars = line_up(sweeper, size, skip=blame.trials, target_red=runs.target_is_known_red())
-            if cars:
-                _ride(Train(sweeper, runs, blame, cars))
-            if not (cars and blame.trials):
+            landing = LANDINGS[sweeper.context.repo.land](sweeper)
+            stack = Stack(
+                sweeper, landing, horizon(sweeper.policy) if landing.stacks else sweeper.policy.parallel
+            )
+            yield stack.fill(skip=blame.trials, target_red=runs.target_is_known_red())
+            if stack.cars:
+                yield _run_train(Train(sweeper, landing, runs, blame, stack.cars))
+            if not (stack.cars and blame.trials):
                 break
             sweeper.fetch()
         blame.conclude(waiting=True)
 
 
-def _ride(train: Train) -> None:
+def _run_train(train: Train) -> SweepResult:
     known_red = train.runs.target_is_known_red()
     try:
-        train.ride()
+        return train.run()
     except Blocked as block:
         train.blame.conclude(waiting=True)
         if block.code != "target_red" or known_red:
             raise
         # The next train starts at once, with the tasks that may mend it in front.
-        train.sweeper.block, train.sweeper.eventful = block, True
+        return SweepResult(again=True, block=block)
 
 
-def _rest(sweeper: Sweeper) -> float:
-    if sweeper.eventful:
+def _rest(context: RepoContext, result: SweepResult) -> float:
+    if result.again:
         return 0
-    local = sweeper.site.repo.local_path
-    if not local and sweeper.block and sweeper.block.code == "push_refused":
+    local = context.repo.local_path
+    if not local and result.block and result.block.code == "push_refused":
         return LONGEST_REST
-    return min(LONGEST_REST, (REST_LOCAL if local else REST_REMOTE) + REST_PER_TASK * sweeper.considered)
+    return min(LONGEST_REST, (REST_LOCAL if local else REST_REMOTE) + REST_PER_TASK * result.considered)

@@ -31,7 +31,7 @@ class Progress:
 
 
 @dataclass(frozen=True)
-class Step:
+class NextStep:
     land: int
     """The prefix that the target should be at."""
     cancel: tuple[int, ...]
@@ -40,7 +40,7 @@ class Step:
     """The task that turns prefix `land` red. Those behind it must be stacked again."""
 
 
-def next_step(policy: Policy, progress: Progress) -> Step:
+def next_step(policy: Policy, progress: Progress) -> NextStep:
     """Runs start in waves: one started while others are out would mostly be cancelled by their results."""
     land = progress.landed
     for prefix in sorted(progress.green):
@@ -51,7 +51,7 @@ def next_step(policy: Policy, progress: Progress) -> Step:
     )
     wanted = {prefix for prefix in progress.running if land < prefix < (red or math.inf)}
     probes = [] if wanted else _probes(policy, (red or progress.size) - land, known_red=red is not None)
-    return Step(
+    return NextStep(
         land=land,
         cancel=tuple(sorted(progress.running - wanted)),
         start=tuple(land + probe for probe in probes if land + probe not in progress.green),

@@ -1,21 +1,17 @@
 """What every part of one sweep shares."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
 
-from treeyard.faults import Stopped
-from treeyard.git.checkout import Checkout
+from treeyard.base.lease_guard import LeaseGuard
+from treeyard.base.retries import retried
+from treeyard.base.tasklog import TaskLog
 from treeyard.git.identity import identity_env
 from treeyard.git.mirror import Mirror
-from treeyard.retries import retried
-from treeyard.sandbox import Leash, lease_clock
-from treeyard.settings import Gate
 from treeyard.sweep.planner import Policy, revised
-from treeyard.tasklog import TaskLog
-from treeyard.workspace import Site
+from treeyard.workspace import RepoContext
 from treeyard_queue import Task
 from treeyard_queue.errors import TreeyardError
 from treeyard_queue.store import Store
@@ -29,7 +25,24 @@ class Blocked(TreeyardError):
 
 
 @dataclass(frozen=True)
-class Car:
+class SweepResult:
+    """How a part of a sweep went."""
+
+    again: bool = False
+    """Something has changed, so the next sweep should start at once."""
+    block: Blocked | None = None
+    """Why some tasks wait."""
+    considered: int = 0
+    """Ready tasks that were looked at."""
+
+    def __or__(self, later: "SweepResult") -> "SweepResult":
+        return SweepResult(
+            self.again or later.again, later.block or self.block, self.considered + later.considered
+        )
+
+
+@dataclass(frozen=True)
+class TrainCar:
     """A task in a stack."""
 
     task: Task
@@ -39,18 +52,13 @@ class Car:
 
 @dataclass
 class Sweeper:
-    site: Site
+    context: RepoContext
     claim: SweepClaim
-    leash: Leash
+    guard: LeaseGuard
     tip: str = ""
     """Where the target was last seen."""
     risk: float = 0
-    considered: int = 0
-    """Ready tasks that have been looked at."""
-    eventful: bool = False
-    """Whether anything has happened that is worth another sweep at once."""
-    block: Blocked | None = None
-    """Why some tasks wait, though the sweep went on."""
+    """The share of recent tasks that turned the gates red."""
 
     @property
     def store(self) -> Store:
@@ -58,29 +66,18 @@ class Sweeper:
 
     @property
     def mirror(self) -> Mirror:
-        return self.site.mirror
-
-    @property
-    def gates(self) -> dict[str, Gate]:
-        return self.site.repo.gates | self.site.repo.sweep_gates
-
-    @property
-    def publishes(self) -> bool:
-        return self.site.repo.land == "branch"
+        return self.context.mirror
 
     @property
     def policy(self) -> Policy:
-        return Policy(self.site.repo.batch, self.site.repo.sweep_parallel, self.risk)
+        return Policy(self.context.repo.batch, self.context.repo.sweep_parallel, self.risk)
 
     @cached_property
     def identity(self) -> dict[str, str]:
         return identity_env(self.mirror)
 
-    def checkout(self) -> Checkout | None:
-        return Checkout.of_target(self.mirror)
-
     def retried(self, action: Callable[[], Result]) -> Result:
-        return retried("sweep", action, self.store, self.leash.stop)
+        return retried("sweep", action, self.store, self.guard.stop)
 
     def fetch(self) -> None:
         self.tip = self.retried(self.mirror.fetch_target)
@@ -103,22 +100,9 @@ class Sweeper:
         self.note(task.id, message)
         self.claim.send_back(task, code, message, feedback, race=race, paths=paths, fatal=fatal)
         self.count("sweep_returns", reason=code)
-        self.eventful = True
-
-    def heed_leash(self) -> None:
-        """Return only while the lease is known to be ours."""
-        while not self.leash.stop.is_set():
-            with suppress(OSError, ValueError):
-                if (
-                    not self.leash.deadline_file
-                    or float(self.leash.deadline_file.read_text()) > lease_clock()
-                ):
-                    return
-            self.leash.stop.wait(0.1)
-        raise Stopped
 
     def log(self, task_id: str) -> TaskLog:
-        return TaskLog(self.site.home, self.store, task_id)
+        return TaskLog(self.context.home, self.store, task_id)
 
     def note(self, task_id: str, text: str) -> None:
         log = self.log(task_id)
@@ -126,4 +110,4 @@ class Sweeper:
         log.flush()
 
     def count(self, metric: str, amount: float = 1, **labels: str) -> None:
-        self.store.count(metric, amount, repo=self.site.name, **labels)
+        self.store.count(metric, amount, repo=self.context.name, **labels)

@@ -5,37 +5,40 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from treeyard.faults import Passing
+from treeyard.base.faults import Transient
+from treeyard.gates.run import Verdict
 from treeyard.sweep.blame import Blame
-from treeyard.sweep.landing import land
+from treeyard.sweep.gate_runs import GateRun, GateRuns
+from treeyard.sweep.landing.protocol import Landing
 from treeyard.sweep.planner import Progress, next_step
-from treeyard.sweep.runs import Run, Runs, Verdict
-from treeyard.sweep.sweeper import Blocked, Car, Sweeper
+from treeyard.sweep.pushes import land
+from treeyard.sweep.sweeper import Blocked, Sweeper, SweepResult, TrainCar
 from treeyard_queue import status
 
-LOOKOUT_SECONDS = 20.0
+RECHECK_SECONDS = 20.0
 """How often a train that waits for gates checks that it could still land."""
 
 
 @dataclass
 class Train:
     sweeper: Sweeper
-    runs: Runs
+    landing: Landing
+    runs: GateRuns
     blame: Blame
-    cars: Sequence[Car]
+    cars: Sequence[TrainCar]
     landed: int = 0
     verdicts: dict[int, Verdict] = field(default_factory=dict)
     """By prefix: 1 is the first car."""
-    running: dict[int, Run] = field(default_factory=dict)
+    running: dict[int, GateRun] = field(default_factory=dict)
 
-    def ride(self) -> None:
+    def run(self) -> SweepResult:
         """Until the whole stack has landed, its first bad task is found, or it is out of date."""
         self.sweeper.count("sweep_batches")
         try:
-            if self.sweeper.publishes:
-                self._publish_each()
-            else:
-                self._land_prefixes()
+            if not self.landing.stacks:
+                return self._land_each()
+            self._land_prefixes()
+            return SweepResult(again=True)
         finally:
             self.blame.drop_suspects()
             for run in self.running.values():
@@ -52,7 +55,7 @@ class Train:
             for prefix in step.cancel:
                 self.running.pop(prefix).cancel()
             if step.land > self.landed:
-                if not land(self.sweeper, self.cars[self.landed : step.land]):
+                if not land(self.sweeper, self.landing, self.cars[self.landed : step.land]):
                     return
                 self.landed = step.land
             elif step.culprit:
@@ -71,11 +74,11 @@ class Train:
         red = min((n for n, seen in self.verdicts.items() if n > self.landed and not seen.green), default=0)
         spare = self.sweeper.policy.parallel - len(self.running) - self.blame.slots
         if red and red - self.landed <= spare:
-            self.blame.foresee(self.cars[self.landed : red], self.verdicts[red])
+            self.blame.start_trials_of(self.cars[self.landed : red], self.verdicts[red])
 
-    def _publish_each(self) -> None:
+    def _land_each(self) -> SweepResult:
         """Each car is on the target by itself, so no verdict says anything of another."""
-        left = set(range(1, len(self.cars) + 1))
+        left, result = set(range(1, len(self.cars) + 1)), SweepResult()
         self._recall(sorted(left))
         self._start(sorted(left - self.verdicts.keys()))
         while left:
@@ -85,11 +88,13 @@ class Train:
             left.remove(number)
             try:
                 if self.verdicts[number].green:
-                    land(self.sweeper, [self.cars[number - 1]])
+                    land(self.sweeper, self.landing, [self.cars[number - 1]])
                 else:
                     self.blame.assign(self.cars[number - 1], self.verdicts[number])
+                result |= SweepResult(again=True)
             except Blocked as block:
-                self.sweeper.block = block
+                result |= SweepResult(block=block)
+        return result
 
     def _recall(self, prefixes: Sequence[int]) -> bool:
         known = {prefix: self.runs.remembered(self.cars[prefix - 1]) for prefix in prefixes}
@@ -107,22 +112,21 @@ class Train:
         while not (ended := [prefix for prefix, run in self.running.items() if run.future.done()]):
             self.runs.wait([*self.running.values(), *self.blame.running])
             self.blame.conclude()
-            if not self.sweeper.publishes and time.monotonic() - looked > LOOKOUT_SECONDS:
+            if self.landing.stacks and time.monotonic() - looked > RECHECK_SECONDS:
                 if self._out_of_date():
-                    self.sweeper.eventful = True
                     return False
                 looked = time.monotonic()
         self.verdicts |= {prefix: self.running.pop(prefix).future.result() for prefix in ended}
         return True
 
     def _out_of_date(self) -> bool:
-        riding = [car.task for car in self.cars[self.landed :]]
-        now = self.sweeper.store.tasks([task.id for task in riding])
-        if any(task.id not in now or now[task.id].state != "merging" for task in riding):
+        aboard = [car.task for car in self.cars[self.landed :]]
+        now = self.sweeper.store.tasks([task.id for task in aboard])
+        if any(task.id not in now or now[task.id].state != "merging" for task in aboard):
             return True
         try:
             return self.sweeper.mirror.fetch_target() != self.sweeper.tip
-        except Passing:
+        except Transient:
             return False
 
     def _show(self) -> None:

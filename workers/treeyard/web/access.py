@@ -3,7 +3,7 @@
 import secrets
 from urllib.parse import quote
 
-from treeyard.home import write_once
+from treeyard.base.home import write_once
 from treeyard.settings import Settings
 from treeyard_queue.errors import InvalidInput
 

@@ -8,7 +8,7 @@ from typing import get_args
 from prometheus_client import Metric, generate_latest
 from prometheus_client.registry import Collector
 
-from treeyard.disk.floor import room
+from treeyard.disk.space import space_on
 from treeyard.settings import Settings
 from treeyard.web import series
 from treeyard_queue import Status
@@ -55,7 +55,7 @@ class _Fleet(Collector):
 
 
 def _joined(
-    declared: Mapping[str, series.Family], counted: Sequence[Series], kind: str
+    declared: Mapping[str, series.MetricFamily], counted: Sequence[Series], kind: str
 ) -> Iterator[tuple[Metric, Iterable[Series]]]:
     """Each family with its series: those that Redis has, and zeros for the rest that are expected."""
     zeros = [Series(name, labels, 0) for name, family in declared.items() for labels in family.expected()]
@@ -114,5 +114,5 @@ def _disks(status: Status, settings: Settings) -> dict[str, tuple[int, int]]:
     live = {name: (h.disk_free or 0, h.disk_floor or 0) for name, h in status.hosts.items() if h.alive}
     if live:
         return live
-    here = room(settings.state.path, settings.disk.floor)
+    here = space_on(settings.state.path, settings.disk.floor)
     return {settings.state.host: (here.free, here.floor)}

@@ -7,8 +7,8 @@ import sys
 
 import uvicorn
 
-from treeyard.fleet.listening import address_of, listen
-from treeyard.fleet.redis_server import redis_for
+from treeyard.fleet.http_socket import address_of, listen
+from treeyard.fleet.redis.server import redis_for
 from treeyard.settings import Settings
 from treeyard.web.access import sign_in_link, url_of
 from treeyard.web.app import create_app

@@ -8,7 +8,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request
 from pydantic_core import from_json
 
-from treeyard.settings.routing import route
+from treeyard.submit import admit
 from treeyard.web.service import Served, promptly
 from treeyard_queue import Contract, InvalidInput, LogChunk, Page, Step, Task
 from treeyard_queue.formats import load_contracts
@@ -26,7 +26,7 @@ _SECONDS_PER_CONTRACT = 0.002
 _SMALL_BODY = 64 * 1024
 
 
-class Listing(Written):
+class ListQuery(Written):
     state: Annotated[State, AnyCase] | None = None
     repo: str | None = None
     search: str | None = None
@@ -66,13 +66,7 @@ async def enqueue(request: Request, service: Served) -> Task | list[Task]:
     """Take one contract or an array, all or none, and answer in the same shape."""
     body = await request.body()
     contracts, bare = _read(body) if len(body) < _SMALL_BODY else await asyncio.to_thread(_read, body)
-    settings = service.settings
-    routed = bool(settings.repos and settings.agents)
-    asked = service.client.enqueue_many(
-        route(contracts, settings) if routed else contracts,
-        routed=routed,
-        max_queued=settings.max_queued if "max_queued" in settings.model_fields_set else None,
-    )
+    asked = service.client.enqueue_many(**admit(contracts, service.settings))
     tasks = await promptly(asked, longer=len(contracts) * _SECONDS_PER_CONTRACT)
     return tasks[0] if bare and len(tasks) == 1 else tasks
 
@@ -89,7 +83,7 @@ def _read(body: bytes) -> tuple[list[Contract], bool]:
 
 
 @router.get("")
-async def list_tasks(listing: Annotated[Listing, Query()], service: Served) -> Page:
+async def list_tasks(listing: Annotated[ListQuery, Query()], service: Served) -> Page:
     """A page of tasks, in enqueue order."""
     return await promptly(service.client.page(**listing.model_dump()))
 

@@ -1,17 +1,10 @@
-"""Private worktrees, and the templates that they start from."""
+"""The fleet's workspaces: a sandboxed worktree for each task, and scratch ones for gates and templates.
 
-from treeyard.workspace.hooks import run_hook
-from treeyard.workspace.opening import discard_landed, scratch_workspace, task_workspace
-from treeyard.workspace.site import Site
-from treeyard.workspace.workspace import Role, Seeding, Workspace
+Those of `treeyard workspace` are in the package `personal`.
+"""
 
-__all__ = [
-    "Role",
-    "Seeding",
-    "Site",
-    "Workspace",
-    "discard_landed",
-    "run_hook",
-    "scratch_workspace",
-    "task_workspace",
-]
+from treeyard.workspace.context import RepoContext
+from treeyard.workspace.lifecycle import scratch_workspace, task_workspace
+from treeyard.workspace.workspace import Workspace
+
+__all__ = ["RepoContext", "Workspace", "scratch_workspace", "task_workspace"]

@@ -1,38 +1,71 @@
 """A private git directory that borrows the mirror's objects, and its worktree."""
 
 from pathlib import Path
+from secrets import token_hex
 
-from treeyard.faults import Fatal
+from treeyard.base.faults import Fatal
+from treeyard.disk.transfer import throw_away
+from treeyard.git.index import refresh_unread
 from treeyard.git.mirror import Mirror
-from treeyard.git.objects import GITLINK
+from treeyard.git.objects import GITLINK, LFS_POINTER, Listing, is_plain_file, parse_listing
 from treeyard.git.repository import Repository, split_nul
-from treeyard.workspace.envfile import ENV_FILE
-
-Listing = dict[str, str]
-"""The files of a commit: each path with `<mode> <type> <object>`."""
+from treeyard.hooks.env_file import ENV_FILE
+from treeyard.workspace.record import RECORD, WorkspaceRecord
+from treeyard.workspace.workspace import FOLDERS, Pristine, Workspace
 
 EXCLUDES = "excludes"
 """A file in the inbox that names, for git, what `setup` left and the repo does not ignore."""
 
 _CHECK_OUT = "git -c checkout.workers=0 read-tree --reset -u HEAD; exec git ls-tree -r -z HEAD"
-_LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 
 
-def check_out(root: Path, mirror: Mirror, commit: str, branch: str) -> Listing:
-    """Fill the empty folders `git` and `work` of `root`. No agent has been here, so git runs on the host."""
+def check_out(workspace: Workspace, commit: str, branch: str) -> None:
+    """Make the folders, then the branch, then the worktree. Starts afresh after a run cut short.
+
+    A workspace that exists may hold work, and is left as it is. Raises `Fatal("unsupported_repo")`.
+    """
+    if workspace.exists:
+        return
+    context, root = workspace.context, workspace.root
+    for name in (*FOLDERS, "objects"):
+        throw_away(context.home, root / name)
+    for name in FOLDERS:
+        (root / name).mkdir(parents=True)
+    files = _fill(root, context.mirror, commit, branch)
+    record = WorkspaceRecord(
+        repo=context.name, commit=commit, secret=token_hex(24), tracks_env_file=ENV_FILE in files
+    )
+    record.save(root / RECORD)
+    workspace.pristine = Pristine(commit, files)
+
+
+def mark_unchanged(workspace: Workspace, *, backdate: bool) -> bool:
+    """Spare git from hashing a checkout in which no command has run. Returns whether it is one.
+
+    Not `backdate` where a template has set the mtimes.
+    """
+    if pristine := workspace.pristine:
+        index, owner = workspace.root / "git" / "index", workspace.context.sandbox.owner
+        refresh_unread(index, workspace.work, pristine.commit, owner, backdate=backdate)
+    return pristine is not None
+
+
+def _fill(root: Path, mirror: Mirror, commit: str, branch: str) -> Listing:
+    """No agent has been here yet, so git runs on the host."""
     (root / "objects").symlink_to(mirror.objects)
     for name, text in git_files(commit, branch, mirror.branch).items():
         (root / "git" / name).parent.mkdir(parents=True, exist_ok=True)
         (root / "git" / name).write_text(text)
     (root / "work" / ".git").write_text("gitdir: ../git\n")
     git = Repository(root / "work")
-    listing = _parse(git.script(_CHECK_OUT).stdout)
+    listing = parse_listing(git.script(_CHECK_OUT).stdout)
     _refuse_submodules(listing)
     _refuse_lfs_pointers(git, listing)
     return listing
 
 
 def git_files(commit: str, branch: str, target: str) -> dict[str, str]:
+    """The text files of a fresh private git directory. Relative paths hold inside the sandbox and out."""
     sha256 = "[extensions]\nobjectFormat = sha256\n" if len(commit) == 64 else ""
     return {
         "HEAD": f"ref: refs/heads/{branch}\n",
@@ -44,18 +77,6 @@ def git_files(commit: str, branch: str, target: str) -> dict[str, str]:
         f"excludesFile = ../inbox/{EXCLUDES}\n{sha256}"
         "[gc]\nauto = 0\n[user]\nname = Treeyard\nemail = treeyard@localhost\n",
     }
-
-
-def list_files(git: Repository, commit: str) -> Listing:
-    return _parse(git("ls-tree", "-r", "-z", commit).stdout)
-
-
-def is_plain_file(facts: str) -> bool:
-    return facts.startswith("100")
-
-
-def _parse(output: bytes) -> Listing:
-    return {path: facts for facts, _, path in (row.partition("\t") for row in split_nul(output))}
 
 
 def _refuse_submodules(listing: Listing) -> None:
@@ -74,7 +95,7 @@ def _refuse_lfs_pointers(git: Repository, listing: Listing) -> None:
     for path in split_nul(git("ls-files", "-z", ":(attr:filter=lfs)").stdout):
         if is_plain_file(listing[path]):
             with (git.path / path).open("rb") as file:
-                if file.read(len(_LFS_POINTER)) == _LFS_POINTER:
+                if file.read(len(LFS_POINTER)) == LFS_POINTER:
                     raise Fatal(
                         "unsupported_repo",
                         f"{path} is kept in Git LFS, and a workspace would hold only its pointer. "

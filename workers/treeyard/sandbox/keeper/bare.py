@@ -5,12 +5,12 @@ import sys
 
 from . import kernel
 from .plan import Plan
-from .watchdog import Family, Watchdog
+from .watchdog import ProcessTree, Watchdog
 
 _LINUX = sys.platform == "linux"
 
 
-class Descendants(Family):
+class Descendants(ProcessTree):
     """On Linux orphans come to the keeper, so no daemon leaves its tree. Elsewhere, the process group."""
 
     def __init__(self, plan: Plan) -> None:

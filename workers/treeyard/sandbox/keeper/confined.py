@@ -14,7 +14,7 @@ from . import kernel, mounts
 from .kernel import signal
 from .network import Network
 from .plan import Plan
-from .watchdog import Family, Watchdog
+from .watchdog import ProcessTree, Watchdog
 
 _NEW_MOUNT, _NEW_USER, _NEW_PID, _NEW_NET = 0x20000, 0x10000000, 0x20000000, 0x40000000
 _KEYCTL = {"x86_64": 250, "aarch64": 219, "riscv64": 219}
@@ -22,7 +22,7 @@ _JOIN_SESSION_KEYRING = 1
 _BUBBLEWRAPS = 2
 
 
-class Namespace(Family):
+class Namespace(ProcessTree):
     """Everything in the watchdog's PID namespace, which one `kill` reaches at once."""
 
     def __init__(self, plan: Plan, network: Network, gate: tuple[int, int]) -> None:

@@ -21,12 +21,12 @@ class Relay:
 
     def listen(self) -> None:
         for port in self.ports:
-            for family, address in _LOOPBACKS:
+            for processes, address in _LOOPBACKS:
                 try:
-                    listener = _socket.socket(family)
+                    listener = _socket.socket(processes)
                     listener.bind((address, port))
                 except OSError:
-                    if family == _socket.AF_INET6:
+                    if processes == _socket.AF_INET6:
                         continue
                     raise
                 listener.listen(1024)
@@ -54,9 +54,9 @@ class Relay:
             time.sleep(0.01)
 
     def _carry(self, descriptor: int, port: int) -> None:
-        for family, address in _LOOPBACKS:
+        for processes, address in _LOOPBACKS:
             try:
-                server = _socket.socket(family)
+                server = _socket.socket(processes)
                 server.connect((address, port))
             except OSError:
                 continue

@@ -15,7 +15,7 @@ _SHORT_GRACE = 1.0
 """For daemons that outlive the command, and after the worker's death, when a successor is waiting."""
 
 
-class Family:
+class ProcessTree:
     """A command and all that it started."""
 
     def start(self) -> int:
@@ -33,9 +33,9 @@ class Family:
 
 
 class Watchdog:
-    def __init__(self, plan: Plan, family: Family) -> None:
+    def __init__(self, plan: Plan, processes: ProcessTree) -> None:
         self.plan = plan
-        self.family = family
+        self.processes = processes
         self.deadline = 0.0 if plan.deadline_file else float("inf")
         self.suspended = False
         self.grace: float | None = None
@@ -57,10 +57,10 @@ class Watchdog:
         if self.grace is not None:
             return self.plan.report("status", 128 + signal.SIGTERM)
         try:
-            self.first = self.family.start()
+            self.first = self.processes.start()
             self._watch()
         except BaseException:
-            self.family.send(signal.SIGKILL)
+            self.processes.send(signal.SIGKILL)
             raise
         return self._end()
 
@@ -68,10 +68,10 @@ class Watchdog:
         measured = _now()
         while self._reap() and self.first and self.grace is None:
             if not self._keep_to_lease():
-                self.family.send(signal.SIGSTOP)
+                self.processes.send(signal.SIGSTOP)
             elif (self.plan.memory or self.plan.processes) and _now() - measured >= _TICK:
                 measured = _now()
-                if over := excess(self.family.members(), self.plan):
+                if over := excess(self.processes.members(), self.plan):
                     self.plan.report("limit", over)
                     self._end_within(0)
                     return
@@ -84,12 +84,12 @@ class Watchdog:
         """TERM, then KILL. Without the lease there is no grace: its slot may be another's by now."""
         began = _now()
         warned = False
-        while self._reap() or self.family.lingers():
+        while self._reap() or self.processes.lingers():
             if _now() - began >= (self.grace or 0) or not self._lease_holds():
-                self.family.send(signal.SIGKILL)
+                self.processes.send(signal.SIGKILL)
             elif not warned:
-                self.family.send(signal.SIGTERM)
-                self.family.send(signal.SIGCONT)
+                self.processes.send(signal.SIGTERM)
+                self.processes.send(signal.SIGCONT)
                 warned = True
             self._wait(_TICK)
 
@@ -108,7 +108,7 @@ class Watchdog:
             self.suspended = not holds
             self.plan.report("resumed" if holds else "suspended", _now())
             if holds and self.first:
-                self.family.send(signal.SIGCONT)
+                self.processes.send(signal.SIGCONT)
         return holds
 
     def _end_within(self, seconds: float) -> None:

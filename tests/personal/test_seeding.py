@@ -1,0 +1,218 @@
+import fcntl
+import os
+import re
+import shutil
+import subprocess
+import threading
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from tests.support.needs import need
+from tests.support.repos import commit, git, write
+from tests.support.volumes import mounted
+from tests.support.waiting import until
+from treeyard.ecosystems.cargo import builds_held_off
+from treeyard.personal.config import load_user_settings
+from treeyard.personal.create import CreateRequest, create
+
+INSTALLED = {"node_modules/a/index.js": "main", "target/debug/.cargo-lock": "", ".venv/bin/python": ""}
+
+
+@pytest.fixture
+def repo(person, cow_volume):
+    repo = person.enter(cow_volume / "app")
+    write(repo, INSTALLED)
+    person.wait(60, repo)
+    return repo
+
+
+def test_dependencies_and_listed_folders_are_cloned_but_no_venv_and_nothing_durable(person, repo):
+    commit(repo, {"web/app.js": "", "treeyard.toml": '[repos.app]\nreconstructible = ["dist"]\ngates = {}'})
+    write(repo, {"web/node_modules/b": "", "dist/app.js": "", ".env": "secret", "gone/node_modules/c": ""})
+    write(repo, {"app.js": "edited in the sibling"})
+    person.wait(60, repo)
+    index = (repo / ".git/index").read_bytes()
+
+    made = person("create", "--name", "a")
+
+    path = Path(made["path"])
+    assert made["seeded"] == ["dist", "node_modules", "target", "web/node_modules"]
+    assert (made["seed_waited_ms"], made["seed_unsettled"], made["seed_skipped"]) == (0, False, None)
+    assert not {".venv", ".env", "gone"} & set(os.listdir(path))
+    assert (path / "web/app.js").stat().st_mtime_ns == (repo / "web/app.js").stat().st_mtime_ns
+    assert (path / "app.js").stat().st_mtime > (path / "dist/app.js").stat().st_mtime
+    assert git(path, "diff-files") == git(path, "status", "--short") == ""
+    assert (repo / ".git/index").read_bytes() == index
+
+
+def test_the_nearest_sibling_with_the_same_lockfiles_is_the_source(person, repo):
+    near = person.create("near")
+    commit(near, {"app.js": "2"})
+    assert person("create", "--name", "a", "--base", "near")["seed_from"] == str(near)
+    person("remove", near.with_name("a"))
+
+    write(near, {"package-lock.json": "being edited"})
+    assert person("create", "--name", "b", "--base", "near")["seed_from"] == str(repo)
+
+    commit(near, {})
+    write(near, {"package-lock.json": "edited again"})
+    made = person("create", "--name", "c", "--base", "near")
+    assert (made["seeded"], made["seed_skipped"]) == (["target"], "lockfile_mismatch")
+
+
+def test_what_the_base_does_not_ignore_is_not_left_there(person, repo):
+    old = commit(
+        repo, {".gitignore": "target/\n"} | dict.fromkeys(["node_modules/a/index.js", ".venv/bin/python"])
+    )
+    write(repo, INSTALLED)
+    commit(repo, {".gitignore": "target/\nnode_modules/\n.venv/\n"})
+    person.wait(60, repo)
+    made = person("create", "--name", "a", "--base", old)
+    assert (made["seeded"], made["seed_skipped"]) == (["target"], "not_ignored")
+    assert git(made["path"], "status", "--short") == ""
+
+
+@contextmanager
+def writing(file, seconds):
+    stop = threading.Event()
+
+    def append():
+        end = time.monotonic() + seconds
+        with file.open("a", buffering=1) as handle:
+            while not stop.wait(0.02) and time.monotonic() < end:
+                handle.write("more\n")
+            handle.write("end\n")
+
+    file.write_text("begun\n")
+    thread = threading.Thread(target=append)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()
+
+
+def test_a_file_being_written_is_waited_for(person, repo):
+    with writing(repo / "node_modules/a/index.js", 1.5):
+        made = person("create", "--name", "a")
+    assert Path(made["path"], "node_modules/a/index.js").read_text().endswith("end\n")
+    assert made["seed_waited_ms"] > 0
+    assert not made["seed_unsettled"]
+
+
+def test_edits_that_the_sibling_makes_during_the_wait_count(person, repo):
+    def say(text):
+        if text.startswith("Waiting"):
+            write(repo, {"app.js": "edited", "target/app": "built from the edit", "package-lock.json": "new"})
+
+    write(repo, {"target/app": "being built"})
+    worktree, seeded = create(repo, CreateRequest("a"), load_user_settings(), say)
+    assert (seeded.paths, seeded.skipped) == (["target"], "lockfile_mismatch")
+    assert (worktree.path / "app.js").stat().st_mtime > (worktree.path / "target/app").stat().st_mtime
+
+
+def test_a_folder_that_never_settles_is_left_out_whole(person, repo):
+    person.configure('seed_wait = "300ms"')
+    with writing(repo / "node_modules/a/index.js", 100):
+        made = person("create", "--name", "a")
+    assert (made["seeded"], made["seed_unsettled"], made["seed_skipped"]) == (["target"], True, "unsettled")
+    assert not Path(made["path"], "node_modules").exists()
+
+    person("remove", made["path"])
+    person.wait(60, repo)
+    with (repo / "target/debug/.cargo-lock").open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        made = person("create", "--name", "b")
+    assert (made["seeded"], made["seed_unsettled"]) == (["node_modules"], True)
+    assert made["seed_waited_ms"] >= 300
+
+
+@pytest.mark.slow
+def test_without_reflinks_it_is_a_plain_worktree(person):
+    with mounted("ext4", 16) as volume:
+        write(person.enter(volume / "app"), INSTALLED)
+        made = person("create", "--name", "a")
+        assert made["seed_skipped"] == "reflink_unsupported"
+        assert sorted(os.listdir(made["path"])) == [".git", ".gitignore", "app.js", "package-lock.json"]
+
+
+def crate(name, source, needs=""):
+    manifest = f'[package]\nname = "{name}"\nversion = "0.1.0"\nedition = "2021"\n[dependencies]\n'
+    manifest += f'{needs} = {{ path = "../{needs}" }}' if needs else ""
+    return {
+        f"{name}/Cargo.toml": manifest,
+        f"{name}/src/{'main' if 'fn main' in source else 'lib'}.rs": source,
+    }
+
+
+CRATES = {
+    ".gitignore": "target\n",
+    "Cargo.toml": '[workspace]\nresolver = "2"\nmembers = ["app", "base", "other"]',
+    **crate("base", "pub fn n() -> u8 { 1 }"),
+    **crate("app", 'fn main() { print!("{}", base::n()) }', "base"),
+    **crate("other", 'include!(concat!(env!("OUT_DIR"), "/made.rs"));'),
+    "other/data/a": "",
+    "other/build.rs": """fn main() {
+        println!("cargo:rerun-if-changed=data");
+        let out = std::env::var("OUT_DIR").unwrap();
+        println!("cargo:rustc-link-search={out}");
+        std::fs::write(out + "/made.rs", "pub fn made() {}").unwrap();
+    }""",
+}
+
+
+def cargo(folder, *args):
+    """What it compiled, and what it printed."""
+    need(shutil.which("cargo"), "cargo")
+    done = subprocess.run(["cargo", *args, "--offline"], cwd=folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return set(re.findall(r"Compiling (\S+)", done.stderr)), done.stdout
+
+
+def test_cargo_compiles_nothing_in_a_fresh_workspace_and_just_enough_after_a_change(person, cow_volume):
+    repo = person.enter(cow_volume / "app", CRATES)
+    cargo(repo, "generate-lockfile")
+    old = commit(repo, {})
+    commit(repo, {"base/src/lib.rs": "pub fn n() -> u8 { 2 }"})
+    assert cargo(repo, "build")[0] == {"app", "base", "other"}
+
+    fresh, older = person.create("fresh"), person.create("older", "--base", old)
+
+    assert cargo(fresh, "build")[0] == set()
+    assert cargo(older, "build")[0] == {"app", "base"}
+    assert [cargo(path, "run")[1] for path in (fresh, older, repo)] == ["2", "1", "2"]
+
+
+def test_a_unit_with_the_siblings_path_compiled_in_is_rebuilt(person, cow_volume):
+    script = 'fn main() { println!("cargo:rustc-env=HERE={}", std::env::current_dir().unwrap().display()) }'
+    files = {
+        **crate("base", 'pub const AT: &str = env!("CARGO_MANIFEST_DIR");'),
+        **crate("app", 'fn main() { print!("{} {}", base::AT, env!("HERE")) }', "base"),
+        "app/build.rs": script,
+    }
+    repo = person.enter(cow_volume / "app", CRATES | files)
+    cargo(repo, "build")
+    commit(repo, {})
+    path = person.create()
+    assert cargo(path, "build")[0] == {"app", "base"}
+    assert cargo(path, "run")[1] == f"{path}/base {path}/app"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("command", ["build", "check"])
+def test_a_running_cargo_is_seen_by_its_lock(tmp_path, command):
+    need(shutil.which("cargo"), "cargo")
+    script = 'fn main() { std::fs::write("begun", "").unwrap(); std::fs::read("gate").unwrap(); }'
+    write(tmp_path, crate("app", "") | {"app/build.rs": script})
+    root = tmp_path / "app"
+    os.mkfifo(root / "gate")
+    with subprocess.Popen(["cargo", command, "--offline", "-q"], cwd=root):
+        until((root / "begun").exists)
+        with builds_held_off(root, ["target"]) as idle_during:
+            (root / "gate").write_text("")
+    with builds_held_off(root, ["target"]) as idle_after:
+        assert (idle_during, idle_after) == (False, True)

@@ -1,0 +1,62 @@
+"""What the pipeline asks of an agent for one round, and what it learns."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Round:
+    """One turn of an agent on a task."""
+
+    task_id: str
+    number: int
+    prompt: str
+    allow: tuple[str, ...]
+    protected: tuple[str, ...]
+    gates: dict[str, str]
+    """Each gate's name and command."""
+    feedback: str | None
+    """Why the work came back, from round 2."""
+    timeout: float
+    budget_usd: float | None
+    """What is left to spend."""
+    memory: dict[str, str | float] = field(default_factory=dict)
+    """What `Outcome.memory` held after the last run in this workspace, such as a conversation's id."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How a run ended.
+
+    `rate_limited` covers provider outages too. It and `bad_credentials` spend no round.
+    `unpriced` means that there is a budget, and the CLI gives no cost for its model.
+    """
+
+    code: Literal["done", "agent_failed", "timeout", "budget", "unpriced", "rate_limited", "bad_credentials"]
+    message: str = ""
+    """Why it failed, or else the agent's last message."""
+    usage: dict[str, float] = field(default_factory=dict)
+    """Spent by this run alone: `cost_usd`, `input_tokens`, `output_tokens`. Only what the agent reports."""
+    retry_after: float | None = None
+    """Seconds until the provider's limit lifts, where it says."""
+    memory: dict[str, str | float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Transcript:
+    """Where a run's output goes, as it comes."""
+
+    activity: Callable[[bytes], None]
+    """For people to read."""
+    raw: Callable[[bytes], None]
+    """The CLI's own event stream."""
+
+
+@dataclass(frozen=True)
+class AgentProblem:
+    """Why an agent cannot work on this host."""
+
+    code: Literal["missing_program", "missing_credentials"]
+    message: str
+    fix: str

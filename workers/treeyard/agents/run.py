@@ -1,0 +1,55 @@
+"""Runs one round of an agent in its workspace."""
+
+from collections.abc import Mapping
+
+from treeyard.agents.conversation import Conversation
+from treeyard.agents.environment import missing_credentials, missing_program, variables_of
+from treeyard.agents.kinds import KINDS
+from treeyard.agents.kinds.protocol import Launch
+from treeyard.agents.launch import give, start
+from treeyard.agents.prompt import briefing
+from treeyard.agents.report import cut_short
+from treeyard.agents.round import Outcome, Round, Transcript
+from treeyard.base.faults import Transient
+from treeyard.settings import AgentSettings
+from treeyard.workspace import Workspace
+
+_TAIL = 2000
+
+
+def run_round(agent: AgentSettings, round: Round, workspace: Workspace, transcript: Transcript) -> Outcome:
+    """Raises `Stopped` if the work is called off, and `Transient` if the sandbox or the CLI cannot start."""
+    env = variables_of(agent) | {
+        "TREEYARD_TASK_ID": round.task_id,
+        "TREEYARD_ROUND": str(round.number),
+        "TREEYARD_PROMPT_FILE": give(workspace, "prompt.txt", round.prompt),
+    }
+    if round.feedback is not None:
+        env["TREEYARD_FEEDBACK_FILE"] = give(workspace, "feedback.txt", round.feedback)
+    if agent.kind not in KINDS:
+        return _run_command(agent, round, workspace, transcript, env)
+    if problem := missing_program(agent):
+        raise Transient(problem.code, f"{problem.message} {problem.fix}")
+    if problem := missing_credentials(agent):
+        return Outcome("bad_credentials", f"{problem.message} {problem.fix}", memory=round.memory)
+    return Conversation(KINDS[agent.kind], agent, round, workspace, transcript, env).take_round()
+
+
+def _run_command(
+    agent: AgentSettings, round: Round, workspace: Workspace, transcript: Transcript, env: Mapping[str, str]
+) -> Outcome:
+    """Any program. It has no events, so its exit status decides."""
+    tail = b""
+
+    def output(chunk: bytes) -> None:
+        nonlocal tail
+        transcript.activity(chunk)
+        tail = (tail + chunk[-_TAIL:])[-_TAIL:]
+
+    exit = start(agent, Launch(agent.args, env), briefing(round), workspace, output, round.timeout)
+    said = tail.decode(errors="replace").strip()
+    if failure := cut_short(exit, round.timeout, agent.stall_timeout):
+        return Outcome(failure.code, failure.message)
+    if not exit.ok:
+        return Outcome("agent_failed", f"The agent exited with status {exit.status}.\n{said}".strip())
+    return Outcome("done", said)

@@ -1,0 +1,1 @@
+"""What every other package stands on: processes, faults, locks, secrets and the home folder."""

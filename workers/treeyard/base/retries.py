@@ -1,0 +1,36 @@
+"""Trying a stage again after a transient fault."""
+
+import threading
+from collections.abc import Callable
+from typing import TypeVar
+
+import tenacity
+
+from treeyard.base.faults import Stopped, Transient, transient
+from treeyard_queue.store import Store
+
+Result = TypeVar("Result")
+TRIES = 4
+
+
+def retried(stage: str, action: Callable[[], Result], store: Store, stop: threading.Event) -> Result:
+    """Run `action`, again with backoff and jitter while it raises `Transient`. The last fault is raised."""
+
+    def sleep(seconds: float) -> None:
+        store.count("retries", stage=stage)
+        if stop.wait(seconds):
+            raise Stopped
+
+    def attempt() -> Result:
+        try:
+            return action()
+        except OSError as error:
+            raise transient("host_fault", f"{stage}: {error}") from error
+
+    return tenacity.Retrying(
+        retry=tenacity.retry_if_exception_type(Transient),
+        stop=tenacity.stop_after_attempt(TRIES),
+        wait=tenacity.wait_exponential_jitter(multiplier=0.2, max=5, jitter=0.2),
+        sleep=sleep,
+        reraise=True,
+    )(attempt)

@@ -1,0 +1,71 @@
+"""`init` and `doctor`."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from treeyard.cli import invocation
+from treeyard.cli.render.output import note, plural, report, say, table
+
+
+def init(
+    branch: Annotated[
+        str | None, Option(metavar="NAME", help="The target. Default: the repo's default branch.")
+    ] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Print the config instead of writing it.")] = False,
+) -> None:
+    """Write a treeyard.toml for this repo.
+
+    It reads the target branch's committed files for the set-up and the gates, and PATH for an agent.
+    It never overwrites a config.
+    """
+    from treeyard.onboarding.proposal import propose
+
+    named = invocation.given.config or os.environ.get("TREEYARD_CONFIG")
+    found = propose(Path.cwd(), Path(named) if named else None, branch)
+    setup = " && ".join(found.recipe.setup) or None
+    lines = [found.text.rstrip()]
+    if not dry_run:
+        found.write()
+        rows = [("target", found.branch), ("setup", setup or "none")]
+        rows += [(f"gate {name}", command) for name, command in found.recipe.gates.items()]
+        lines = [
+            f"Wrote {found.file}",
+            *(f"  {row}" for row in table([*rows, ("agent", found.agent or "none")])),
+        ]
+        then = '`treeyard run "what to do"` lands a change'
+        first = "`treeyard doctor --gates` tries it out" if found.agent else "add an agent to it"
+        lines += ["", f"Next: {first}, and then {then}."]
+    document = {"file": found.file, "repo": found.repo, "branch": found.branch, "setup": setup}
+    document |= {"gates": found.recipe.gates, "review": found.recipe.review, "agent": found.agent}
+    report(document | {"notes": found.notes, "config": found.text}, lines)
+    for text in found.notes:
+        note(f"Note: {text}")
+
+
+def doctor(
+    gates: Annotated[
+        bool, Option("--gates", help="Also run `setup` and every gate on the target, in the sandbox.")
+    ] = False,
+) -> None:
+    """Check git, Redis, sandbox, disk, repos and agents.
+
+    Prints the fix for each fault, and exits 1 if there is one. It changes nothing in a repo.
+    """
+    from treeyard.onboarding.doctor import examine
+
+    checks = []
+    for check in examine(invocation.settings(), gates=gates):
+        checks.append(check)
+        say(f"{check.status:5} {check.name}: {check.message}".replace("\n", "\n      "))
+        if check.fix:
+            say(f"      Fix: {check.fix}")
+    faults = [check for check in checks if check.status == "fail"]
+    report(
+        {"ok": not faults, "checks": checks}, f"\n{plural(len(faults), 'fault')}." if faults else "\nReady."
+    )
+    if faults:
+        raise typer.Exit(3 if any(check.code == "redis_unreachable" for check in faults) else 1)

@@ -1,0 +1,1 @@
+"""Putting tasks and results into text for a terminal."""

@@ -1,0 +1,54 @@
+"""The text of `show`."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from treeyard.cli.render.output import cell, table
+from treeyard.cli.render.tasks import clock, next_steps, place, why
+from treeyard_queue.task import Step, Task
+from treeyard_queue.units import format_duration
+
+_STAGES = ("queued", "provision", "agent", "gates", "review", "sweep")
+
+
+def details(task: Task, history: Sequence[Step], log: Path | None) -> Iterator[str]:
+    contract = task.contract
+    timings = sorted(task.timings.items(), key=lambda pair: (*_STAGES, pair[0]).index(pair[0]))
+    facts = {
+        "Task": task.id,
+        "Title": task.title,
+        "State": place(task),
+        "Reason": task.reason and why(task.reason),
+        "Next": next_steps(task),
+        "Repo": task.repo,
+        "Agent": task.agent,
+        "Enqueued": task.created_at and clock(task.created_at),
+        "Round": task.round and f"{task.round}, attempt {task.attempt}",
+        "Allow": contract and ", ".join(contract.allow),
+        "After": contract and ", ".join(contract.after),
+        "Priority": contract and contract.priority,
+        "Labels": ", ".join(f"{key}={value}" for key, value in task.labels.items()),
+        "Branch": task.branch,
+        "Change": task.state == "review" and task.change,
+        "Commit": task.commit,
+        "Gated at": task.gated_commit,
+        "Gates": ", ".join(task.gates),
+        "Workspace": task.workspace and f"{task.workspace} on {task.host}",
+        "Seeding": task.seeding,
+        "Full log": log,
+        "Timings": ", ".join(f"{stage} {format_duration(seconds)}" for stage, seconds in timings),
+        "Usage": ", ".join(_amount(name, amount) for name, amount in task.usage.items()),
+        "Prompt": contract and contract.prompt,
+        "Agent said": task.last_message,
+    }
+    for label, value in facts.items():
+        # Later lines are indented, so that an agent's text cannot pass for one of these facts.
+        for number, line in enumerate(str(value).splitlines() if value else ()):
+            yield f"{'' if number else label + ':':12}{line}".rstrip()
+    if history:
+        yield ""
+        yield from table((clock(s.at), place(s), cell(s.reason and why(s.reason), 140)) for s in history)
+
+
+def _amount(name: str, amount: float) -> str:
+    return f"${amount:,.2f}" if name == "cost_usd" else f"{amount:,.0f} {name.replace('_', ' ')}"

@@ -1,0 +1,1 @@
+"""What Treeyard knows of npm, Cargo, uv and the other package managers. Start at `known.py`."""

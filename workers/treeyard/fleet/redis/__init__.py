@@ -1,0 +1,1 @@
+"""The fleet's Redis: running a private one, and checking somebody else's."""

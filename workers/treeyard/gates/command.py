@@ -1,0 +1,55 @@
+"""A gate that is a command, run in the workspace's sandbox."""
+
+import hashlib
+from dataclasses import dataclass
+
+from treeyard.base.excerpt import Excerpt
+from treeyard.disk.space import disk_full, disk_is_to_blame
+from treeyard.gates.protocol import GateFailure
+from treeyard.sandbox import Exit, Output
+from treeyard.settings import Gate, RepoSettings, argv_of, shown
+from treeyard.workspace import Workspace
+from treeyard_queue.units import format_duration
+
+
+@dataclass(frozen=True)
+class CommandGate:
+    name: str
+    gate: Gate
+    repo: RepoSettings
+
+    @property
+    def description(self) -> str:
+        return shown(self.gate.command)
+
+    @property
+    def fingerprint(self) -> str:
+        return hashlib.sha256(
+            repr((self.gate.command, self.gate.timeout, self.repo.setup)).encode()
+        ).hexdigest()[:16]
+
+    @property
+    def retries(self) -> int:
+        return self.gate.retries
+
+    def run(self, workspace: Workspace, commit: str, log: Output) -> GateFailure | None:
+        excerpt = Excerpt()
+
+        def output(data: bytes) -> None:
+            excerpt(data)
+            log(data)
+
+        log(f"$ {self.description}\n".encode())
+        ended = workspace.run("gate", argv_of(self.gate.command), output, timeout=self.gate.timeout)
+        if ended.ok:
+            return None
+        if disk_is_to_blame(workspace.context.settings, str(excerpt)):
+            raise disk_full(f"gate {self.name}")
+        return GateFailure(self.name, f"Gate {self.name} {self._how(ended)}.", self.description, str(excerpt))
+
+    def _how(self, ended: Exit) -> str:
+        if ended.cause == "timeout":
+            return f"timed out after {format_duration(self.gate.timeout)}"
+        if ended.cause == "limit":
+            return "went over the sandbox's memory or process limit"
+        return f"failed with exit status {ended.status}"

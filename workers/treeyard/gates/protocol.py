@@ -1,0 +1,45 @@
+"""What a kind of gate provides. `run.gates_of` makes one for each gate of a config."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from treeyard.sandbox import Output
+from treeyard.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class GateFailure:
+    gate: str
+    headline: str
+    """One line."""
+    description: str
+    output: str
+
+    @property
+    def summary(self) -> str:
+        """For a task's reason."""
+        return f"{self.headline}\n{self.output[-1000:]}".strip()
+
+    @property
+    def report(self) -> str:
+        """For the agent."""
+        return f"{self.headline}\n\n$ {self.description}\n{self.output}"
+
+
+class GateRunner(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def description(self) -> str:
+        """What it does, as the agent is told."""
+
+    @property
+    def fingerprint(self) -> str:
+        """What its verdicts are remembered under, so that a changed config is judged afresh."""
+
+    @property
+    def retries(self) -> int: ...
+
+    def run(self, workspace: Workspace, commit: str, log: Output) -> GateFailure | None:
+        """Judge `commit`, which the workspace holds, once. Raises a fault that is not the commit's."""

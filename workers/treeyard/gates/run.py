@@ -1,0 +1,72 @@
+"""Running a repo's gates: in a task's own workspace, or on a commit in a clean one."""
+
+from collections.abc import Callable, Sequence
+
+from treeyard.base.faults import WorkFailed
+from treeyard.base.lease_guard import LeaseGuard
+from treeyard.gates.command import CommandGate
+from treeyard.gates.protocol import GateFailure, GateRunner
+from treeyard.sandbox import Output
+from treeyard.settings import RepoSettings
+from treeyard.templates.seed import seed
+from treeyard.workspace import RepoContext, Workspace, scratch_workspace
+from treeyard_queue.store import Store
+from treeyard_queue.task import Record
+
+Logs = Callable[[str], Output]
+"""Gives each gate, by its name, the place for its output."""
+
+
+class Verdict(Record):
+    """What the gates said of a commit. Green unless it has a `code`."""
+
+    code: str | None = None
+    gate: str | None = None
+    """None where `setup` failed."""
+    summary: str = ""
+    report: str = ""
+
+    @property
+    def green(self) -> bool:
+        return self.code is None
+
+
+def gates_of(repo: RepoSettings, *, sweep: bool) -> list[GateRunner]:
+    """In the order in which they run. Only the sweep runs `sweep_gates`."""
+    configured = repo.gates | repo.sweep_gates if sweep else repo.gates
+    return [CommandGate(name, gate, repo) for name, gate in configured.items()]
+
+
+def run_gates(
+    workspace: Workspace, commit: str, gates: Sequence[GateRunner], store: Store, logs: Logs
+) -> GateFailure | None:
+    """Up to the first that fails."""
+    for gate in gates:
+        retries = 0
+        while (failure := gate.run(workspace, commit, logs(gate.name))) and retries < gate.retries:
+            retries += 1
+        result = "failed" if failure else "flaky" if retries else "passed"
+        store.count("gate_runs", repo=workspace.context.name, gate=gate.name, result=result)
+        if failure:
+            return failure
+    return None
+
+
+def gate_commit(
+    context: RepoContext,
+    store: Store,
+    guard: LeaseGuard,
+    commit: str,
+    target: str,
+    gates: Sequence[GateRunner],
+    logs: Logs,
+) -> Verdict:
+    """Gate `commit`, which is the target's commit `target` or is built on it, in a clean workspace."""
+    with scratch_workspace(context, commit, guard) as workspace:
+        try:
+            seed(workspace, commit, logs("setup"), trusted=commit == target, target=target)
+        except WorkFailed as error:
+            return Verdict(code=error.code, summary=error.message, report=error.feedback)
+        if failed := run_gates(workspace, commit, gates, store, logs):
+            return Verdict(code="gate_failed", gate=failed.gate, summary=failed.summary, report=failed.report)
+    return Verdict()

@@ -1,0 +1,156 @@
+"""A person's own checkout of the target, which git will not push to, so it is moved in place."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory
+
+from treeyard.base.faults import Transient
+from treeyard.git.mirror import Mirror
+from treeyard.git.objects import PathChange, changes_between
+from treeyard.git.push import Swap
+from treeyard.git.repository import Repository, split_nul
+
+_OPERATIONS = {
+    "rebase-merge": "rebase",
+    "rebase-apply": "rebase",
+    "MERGE_HEAD": "merge",
+    "CHERRY_PICK_HEAD": "cherry-pick",
+    "REVERT_HEAD": "revert",
+    "sequencer": "cherry-pick or revert",
+    "BISECT_START": "bisect",
+}
+# These detach HEAD, and name the branch that they will go back to.
+_WAYS_BACK = ("rebase-merge/head-name", "rebase-apply/head-name", "BISECT_START")
+
+# The files change while git holds the locks of the branch and of HEAD, having compared the branch with
+# `old`. Nobody can commit in between, and input that ends before `commit` leaves the branch alone.
+_ADVANCE = """
+ref=$1 old=$2 new=$3 mirror=$4 replies=$5/replies
+git -c protocol.version=2 -c protocol.file.allow=always fetch --quiet --no-tags --no-write-fetch-head \
+  --no-auto-gc --no-recurse-submodules "$mirror" "$new" || exit 0
+mkfifo "$replies"
+{
+  exec 3<"$replies"
+  printf 'start\\nupdate %s %s %s\\nprepare\\n' "$ref" "$new" "$old"
+  read -r _ <&3 && read -r _ <&3 || exit
+  [ "$(git symbolic-ref -q HEAD)" = "$ref" ] || { echo "It has just left the branch." >&2; exit; }
+  git update-index -q --refresh >/dev/null || true
+  git read-tree -u -m --no-recurse-submodules "$old" "$new" >&2 || exit
+  echo commit
+  read -r _ <&3
+} | git update-ref -m 'treeyard: land' --stdin >"$replies" || true
+"""
+
+
+@dataclass(frozen=True)
+class UserCheckout:
+    path: Path
+    git_dir: Path
+
+    @classmethod
+    def of_target(cls, mirror: Mirror) -> "UserCheckout | None":
+        """The worktree of a local repo, main or linked, that has the target checked out."""
+        source, ref = mirror.repo.local_path, f"refs/heads/{mirror.branch}"
+        if source is None or not source.is_dir():
+            return None
+        listed = Repository(source, operator_config=True).attempt("worktree", "list", "--porcelain", "-z")
+        for record in os.fsdecode(listed.stdout).split("\0\0"):
+            first, *facts = record.split("\0")
+            path, attached = Path(first.removeprefix("worktree ")), f"branch {ref}" in facts
+            # Of a repo whose git directory is elsewhere, as a submodule's is, git lists that directory.
+            if not (path / ".git").exists() and _git_dir(source) == path:
+                path = source
+            if not (attached or "detached" in facts) or not (git_dir := _git_dir(path)):
+                continue
+            ways_back = [
+                file.read_bytes().strip() for name in _WAYS_BACK if (file := git_dir / name).exists()
+            ]
+            if attached or {os.fsencode(ref), os.fsencode(mirror.branch)} & set(ways_back):
+                return cls(path, git_dir)
+        return None
+
+    @property
+    def git(self) -> Repository:
+        return Repository(self.path, operator_config=True, env={"GIT_OPTIONAL_LOCKS": "0"})
+
+    def busy(self) -> str | None:
+        """Why nothing can land here now, whatever it changes."""
+        doing = next((doing for name, doing in _OPERATIONS.items() if (self.git_dir / name).exists()), None)
+        return (
+            doing
+            and f"A {doing} is under way in {self.path}. Landing goes on when it is finished or aborted."
+        )
+
+    def edits(self) -> dict[str, str]:
+        """Tracked paths with staged or unstaged changes, each with the object that the index holds."""
+        listed = self.git("status", "--porcelain=v2", "-z", "--no-renames", "--untracked-files=no")
+        rows = (
+            row.split(" ", 8 if row[0] == "1" else 10) for row in split_nul(listed.stdout) if row[0] in "1u"
+        )
+        return {row[-1]: row[7] if row[0] == "1" else "unmerged" for row in rows}
+
+    def overlap(self, changes: Sequence[PathChange], edits: dict[str, str]) -> list[str]:
+        """The person's files that these changes would overwrite. Git itself would not spare ignored ones."""
+        leaving = {change.path for change in changes if change.deleted}
+        found: set[str] = set()
+        for change in changes:
+            if change.path in edits:
+                found |= {change.path} if edits[change.path] != change.blob else set()
+            elif change.added:
+                found |= set(self._occupants(change.path)) - leaving
+        return sorted(found)
+
+    def untracked_or_edited(self, paths: Sequence[str], edits: dict[str, str]) -> list[str]:
+        tracked = set(split_nul(self.git("ls-files", "-z").stdout)) if set(paths) - edits.keys() else set()
+        return [path for path in paths if path in edits or path not in tracked]
+
+    def _occupants(self, path: str) -> Iterator[str]:
+        for step in [*reversed(PurePosixPath(path).parents[:-1]), PurePosixPath(path)]:
+            here = self.path / step
+            if not os.path.lexists(here):
+                return
+            if here.is_symlink() or not here.is_dir():
+                yield str(step)
+                return
+        for inner in (self.path / path).rglob("*"):
+            if inner.is_symlink() or not inner.is_dir():
+                yield str(inner.relative_to(self.path))
+
+    def overlap_message(self, paths: Sequence[str]) -> str:
+        more = f" and {len(paths) - 5} more" if len(paths) > 5 else ""
+        return (
+            f"Landing would overwrite uncommitted work in {self.path}: {', '.join(paths[:5])}{more}. "
+            "It goes on when that is committed, stashed or moved away."
+        )
+
+    def swap(self, mirror: Mirror, ref: str, expected: str, tip: str) -> Swap:
+        """Move the branch, the index and the files from `expected` to `tip`, keeping all else."""
+        if self._commit_of(ref) != expected:
+            return Swap("stale", f"{ref} has moved in {self.path}.")
+        try:
+            complaint = self.busy() or self._advance(mirror, ref, expected, tip)
+        except Transient as fault:
+            complaint = fault.message
+        now = self._commit_of(ref)
+        return Swap("done") if now == tip else Swap("refused" if now == expected else "unclear", complaint)
+
+    def _advance(self, mirror: Mirror, ref: str, expected: str, tip: str) -> str:
+        """Returns what to say if the branch has not moved."""
+        if paths := self.overlap(changes_between(mirror.git, expected, tip), self.edits()):
+            return self.overlap_message(paths)
+        with TemporaryDirectory(prefix="treeyard-") as folder:
+            ended = self.git.script(_ADVANCE, ref, expected, tip, mirror.path, folder)
+        return f"Cannot update the checkout at {self.path}: {ended.complaint}"
+
+    def _commit_of(self, ref: str) -> str:
+        return self.git.attempt("rev-parse", "--verify", "--quiet", ref).text
+
+
+def _git_dir(worktree: Path) -> Path | None:
+    if not (worktree / ".git").exists():
+        return None
+    if (worktree / ".git").is_dir():
+        return worktree / ".git"
+    return Path(Repository(worktree, operator_config=True)("rev-parse", "--absolute-git-dir").text)

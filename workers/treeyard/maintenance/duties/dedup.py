@@ -1,0 +1,45 @@
+"""Sharing identical data between the reconstructible files of templates and kept workspaces."""
+
+from stat import S_ISDIR
+
+from treeyard.base.locks import hold
+from treeyard.disk.clone import supports_reflinks
+from treeyard.disk.dedup import Area, deduplicate
+from treeyard.ecosystems.reconstructible import classify
+from treeyard.maintenance.duty import DutyContext
+from treeyard.maintenance.kept import kept_workspaces, reconstructible_in
+from treeyard.maintenance.throttle import Throttle
+from treeyard.templates.template import Template, shared_templates
+
+
+def run(duty: DutyContext) -> None:
+    home = duty.home
+    if not supports_reflinks(home.run):
+        duty.note("reflink_unsupported", f"The filesystem of {home.path} cannot share data between files.")
+        return
+    areas = []
+    for template in shared_templates(home):
+        with duty.noting_errors(template.folder):
+            areas += [_area_of(duty, template)] if template.manifest.movable else []
+    for root in kept_workspaces(duty):
+        with duty.noting_errors(root):
+            areas.append(Area(root, tuple(f"work/{path}" for path in reconstructible_in(duty, root))))
+    # No workspace is locked meanwhile: the kernel compares the bytes, so a task may come back and write.
+    with hold(home.run / "dedup.lock"):
+        done = deduplicate(
+            [area for area in areas if area.paths],
+            home.path / "dedup-ledger",
+            duty.settings.disk.dedup_min_size,
+            dry_run=duty.dry_run,
+            rest=Throttle(home).rest,
+        )
+    if done.bytes_shared:
+        duty.did(home.path, "dedup", done.bytes_shared)
+    duty.count("dedup_bytes", done.bytes_shared)
+
+
+def _area_of(duty: DutyContext, template: Template) -> Area:
+    made, repo = template.manifest, duty.settings.repos.get(template.manifest.repo)
+    named = [path + "/" * S_ISDIR((template.tree / path).lstat().st_mode) for path in made.paths]
+    paths = classify(template.tree, named, repo.reconstructible if repo else ()).reconstructible
+    return Area(template.folder, tuple(f"tree/{path}" for path in paths))

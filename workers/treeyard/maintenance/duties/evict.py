@@ -1,0 +1,80 @@
+"""Taking reconstructible folders from idle workspaces, and unused templates when space is short."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+from treeyard.base.locks import try_lock
+from treeyard.disk.eviction import MIN_IDLE, Evictable, Eviction, evict, eviction_order
+from treeyard.disk.processes import occupants
+from treeyard.disk.space import space_on
+from treeyard.ecosystems.cargo import incremental_caches
+from treeyard.maintenance.duties import trash
+from treeyard.maintenance.duty import DutyContext
+from treeyard.maintenance.kept import kept_workspaces, reconstructible_in
+from treeyard.templates.seed import note_eviction
+from treeyard.templates.template import shared_templates
+from treeyard.workspace.record import RECORD, last_used
+from treeyard_queue.units import format_size
+
+_BARE = "bare"
+"""Marks a workspace in which nothing was left to evict, which saves asking git again every minute."""
+
+
+def run(duty: DutyContext) -> None:
+    home, disk = duty.home, duty.settings.disk
+    if space_on(home.path, disk.floor).low and not duty.dry_run:
+        trash.run(duty)
+    low, now = space_on(home.path, disk.floor).low, time.time()
+    holdings = []
+    for root in kept_workspaces(duty):
+        with duty.noting_errors(root):
+            idle = now - last_used(root)
+            if (low and idle >= MIN_IDLE) or (idle >= disk.idle_ttl and not _known_bare(root)):
+                holdings.append(_holding(duty, root, idle))
+    with duty.noting_errors(home.templates):
+        for template in shared_templates(home) if low else ():
+            holdings.append(
+                Evictable(home.templates, (template.folder.name,), now - template.last_used, (), True)
+            )
+    order, guard = eviction_order(holdings, disk.idle_ttl), partial(_guard, duty, now)
+    evicted = evict(order, home.path, disk.floor, home.trash, guard=guard, dry_run=duty.dry_run)
+    for each in evicted:
+        duty.did(each.path, each.reason, each.size)
+    duty.count("evicted_bytes", sum(each.size for each in evicted))
+    if (left := space_on(home.path, disk.floor)).low and not duty.dry_run:
+        duty.note(
+            "disk_budget",
+            f"{format_size(left.free)} is free, below the floor of {format_size(left.floor)}, so this host "
+            "claims no tasks. Free some space, or lower disk.floor.",
+        )
+
+
+def _known_bare(root: Path) -> bool:
+    return (root / _BARE).exists() and time.time() - 3600 < (root / _BARE).stat().st_mtime > last_used(root)
+
+
+def _holding(duty: DutyContext, root: Path, idle: float) -> Evictable:
+    work, paths = root / "work", reconstructible_in(duty, root)
+    if not paths and not duty.dry_run and (root / RECORD).exists():
+        (root / _BARE).touch()
+    return Evictable(work, paths, idle, tuple(incremental_caches(work, paths)))
+
+
+@contextmanager
+def _guard(duty: DutyContext, surveyed: float, step: Eviction) -> Iterator[bool]:
+    holding = step.holding
+    folder = holding.root / step.paths[0] if holding.template else holding.root.parent
+    if (lock := try_lock(duty.home, folder)) is None:
+        yield False
+        return
+    with lock:
+        if holding.template or not folder.exists():
+            yield folder.exists()
+            return
+        allowed = last_used(folder) <= surveyed and not occupants([folder])[folder]
+        if allowed and step.reason != "incremental" and not duty.dry_run:
+            note_eviction(folder)
+        yield allowed

@@ -1,0 +1,31 @@
+"""Deleting what was renamed away, off every task's path."""
+
+from functools import partial
+from multiprocessing.pool import ThreadPool
+from pathlib import Path
+
+from treeyard.base.locks import hold
+from treeyard.disk.processes import occupants
+from treeyard.disk.tree import delete, size_of
+from treeyard.maintenance.duty import DutyContext
+
+AT_ONCE = 8
+"""Deleting mostly waits for the disk."""
+
+
+def run(duty: DutyContext) -> None:
+    # Not an executor, whose threads would keep a supervisor that has given up on them from exiting.
+    with hold(duty.home.run / "trash.lock"), ThreadPool(AT_ONCE) as pool:
+        found = occupants(sorted(duty.home.trash.iterdir()))
+        for path, present in found.items():
+            if present:
+                duty.note("in_use", f"{path} is kept while {present[0].name} ({present[0].pid}) is in it.")
+        pool.map(partial(_remove, duty), [path for path, present in found.items() if not present], 1)
+
+
+def _remove(duty: DutyContext, path: Path) -> None:
+    with duty.noting_errors(path):
+        size = size_of(path.parent, path.name)
+        if not duty.dry_run:
+            delete(path.parent, path.name)
+        duty.did(path, "trash", size)

@@ -1,0 +1,1 @@
+"""The `setup` and gates that `init` proposes for each ecosystem. `detect.py` lists them."""

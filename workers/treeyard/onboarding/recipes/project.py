@@ -1,0 +1,98 @@
+"""A repo's committed files, which are all that a task will see, and what a kind of project asks for."""
+
+import json
+import re
+import tomllib
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from functools import cached_property
+from typing import Any
+
+from treeyard_queue.errors import InvalidInput
+
+_AUTOMATION = (
+    ".github/workflows/*", ".gitlab-ci.yml", ".circleci/config.yml", ".pre-commit-config.yaml",
+    "Makefile", "justfile", "Justfile", "Taskfile.yml", "tox.ini", "noxfile.py",
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Recipe:
+    kind: str
+    setup: list[str] = field(default_factory=list)
+    """Steps, each to run if the last succeeded."""
+    gates: dict[str, str] = field(default_factory=dict)
+    review: list[str] = field(default_factory=list)
+    warm: str | None = None
+    programs: tuple[str, ...] = ()
+    """What the host must have on PATH."""
+
+
+@dataclass(frozen=True)
+class ProjectFiles:
+    files: frozenset[str]
+    read: Callable[[str], str]
+    installed: Callable[[str], bool]
+    """Whether this host has a program."""
+    outer: "ProjectFiles | None" = None
+
+    def under(self, folder: str) -> "ProjectFiles":
+        prefix = f"{folder}/"
+        files = frozenset(path.removeprefix(prefix) for path in self.files if path.startswith(prefix))
+        return ProjectFiles(files, lambda path: self.read(prefix + path), self.installed, self)
+
+    def matching(self, *patterns: str) -> list[str]:
+        """A `*` stays within one folder."""
+        depths = [(pattern, pattern.count("/")) for pattern in patterns]
+        return sorted(
+            path
+            for pattern, depth in depths
+            for path in self._by_depth.get(depth, ())
+            if fnmatchcase(path, pattern)
+        )
+
+    @cached_property
+    def _by_depth(self) -> dict[int, list[str]]:
+        found: dict[int, list[str]] = {}
+        for path in self.files:
+            found.setdefault(path.count("/"), []).append(path)
+        return found
+
+    def text(self, path: str) -> str:
+        return self.read(path) if path in self.files else ""
+
+    def manifest(self, path: str) -> dict[str, Any]:
+        """A JSON or TOML file; empty if there is none."""
+        if path not in self.files:
+            return {}
+        try:
+            parsed = (json.loads if path.endswith(".json") else tomllib.loads)(self.read(path))
+        except (ValueError, RecursionError) as error:
+            raise InvalidInput("bad_manifest", f"{path}, as committed, cannot be read: {error}") from error
+        return table(parsed)
+
+    def runs(self, command: str) -> bool:
+        """Whether the repo's own automation has a line that matches this regular expression."""
+        return bool(re.search(rf"^[^#\n]*(?:{command})", self.automation, re.MULTILINE))
+
+    @cached_property
+    def automation(self) -> str:
+        above = [self.outer.automation] if self.outer else []
+        return "\n".join([*map(self.read, self.matching(*_AUTOMATION)[:30]), *above])
+
+    def scripts_named_in(self, commands: Iterable[str]) -> list[str]:
+        """Committed scripts that these commands run. Tests are left out: tasks are meant to add to them."""
+        words = {word.removeprefix("./") for word in re.findall(r"[\w./-]+", " ".join(commands))}
+        return sorted(w for w in words & self.files if re.search(r"^(scripts?|tools|ci)/|\.sh$", w))
+
+
+def table(value: Any, *keys: str) -> dict[str, Any]:
+    """The table at these keys; empty if it is missing or is something else."""
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value if isinstance(value, dict) else {}
+
+
+def strings(value: Any) -> list[str]:
+    return [item for item in value if isinstance(item, str)] if isinstance(value, list) else []

@@ -1,0 +1,104 @@
+"""Python projects: which checks the repo really has."""
+
+import re
+import shlex
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+from treeyard.onboarding.recipes.project import ProjectFiles, table
+
+_TEST_FILE = re.compile(r"(tests?/(.*/)?|[^/]+/tests?/|(src/)?[^/]+/(tests?/)?)?(test[^/]*|[^/]*_test)\.py")
+_NOT_OURS = re.compile(r"(docs?|examples?|vendor|third_party|node_modules|scripts|tools|\.[^/]*)/")
+_PYTEST_STYLE = re.compile(r"^(import pytest|from pytest|(async )?def test|class Test\w*(\(\))?:)", re.M)
+_CONFIGS = (
+    "pyproject.toml", "setup.cfg", "tox.ini", "pytest.ini", "pytest.toml", "conftest.py", "ruff.toml",
+    ".ruff.toml", "mypy.ini", ".mypy.ini", ".flake8",
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Checks:
+    gates: dict[str, str] = field(default_factory=dict)
+    missing: list[str] = field(default_factory=list)
+    """Tools that the gates need and the project's dependencies leave out."""
+
+
+def config_files(project: ProjectFiles) -> list[str]:
+    return project.matching(*_CONFIGS)
+
+
+def test_files(project: ProjectFiles) -> list[str]:
+    return sorted(
+        p for p in project.files if p.endswith(".py") and _TEST_FILE.fullmatch(p) and not _NOT_OURS.match(p)
+    )
+
+
+def checks(project: ProjectFiles, pyproject: dict[str, Any], declared: set[str]) -> Checks:
+    """A linter counts only if the repo installs it: some other version would find other faults."""
+    found = Checks()
+    tools = table(pyproject, "tool")
+    ini = "\n".join(map(project.text, project.matching("*.ini", ".*.ini", "setup.cfg", ".flake8")))
+    pinned = re.search(
+        r"ruff-pre-commit\s+(?:#.*\s+)*rev: *['\"]?v([\d.]+)", project.text(".pre-commit-config.yaml")
+    )
+    if pinned and "ruff" not in declared:
+        found.missing.append(f"ruff=={pinned[1]}")
+    has_ruff = "ruff" in declared or pinned
+    if has_ruff and project.runs(r"ruff[ -]format"):
+        found.gates["format"] = f"ruff format --check {_paths_given(project, 'ruff format')}"
+    elif "black" in declared and project.runs(r"\bblack\b"):
+        found.gates["format"] = f"black --check {_paths_given(project, 'black')}"
+    if has_ruff:
+        found.gates["lint"] = f"ruff check --no-fix {_paths_given(project, 'ruff check')}"
+    elif "flake8" in declared and ("[flake8]" in ini or project.runs("flake8")):
+        found.gates["lint"] = f"flake8 --extend-exclude .venv {_paths_given(project, 'flake8')}"
+    if "mypy" in declared and ("mypy" in tools or "[mypy]" in ini or project.runs("mypy")):
+        named = {"files", "packages", "modules"} & table(tools, "mypy").keys()
+        knows_what = named or re.search(r"^\[mypy\][^[]*^(files|packages|modules) *=", ini, re.M)
+        paths = _paths_given(project, "mypy", _sources(project))
+        found.gates["typecheck"] = "mypy" if knows_what else f"mypy {paths}"
+    configured = "pytest" in tools or bool(re.search(r"^\[(tool:)?pytest\]", ini, re.M))
+    _add_tests(found, project, declared, configured)
+    return found
+
+
+def _add_tests(found: Checks, project: ProjectFiles, declared: set[str], configured: bool) -> None:
+    # With no test to run, pytest and unittest both fail.
+    if not (tests := test_files(project)):
+        return
+    texts = [project.read(path) for path in tests[:20]]
+    has_pytest = any(name == "pytest" or name.startswith("pytest-") for name in declared)
+    if "manage.py" in project.files and not has_pytest:
+        found.gates["test"] = "python manage.py test"
+    elif has_pytest or configured or any(map(_PYTEST_STYLE.search, texts)):
+        found.missing.extend([] if has_pytest else ["pytest"])
+        # pytest would not collect a lone `tests.py` by itself.
+        odd = [] if any(re.search(r"(^|/)test_[^/]*$|_test\.py$", path) for path in tests) else tests
+        found.gates["test"] = shlex.join(["python", "-m", "pytest", *odd])
+    elif any("TestCase" in text for text in texts):
+        folder = Counter(path.rpartition("/")[0] for path in tests).most_common(1)[0][0]
+        top = folder.split("/")[0]
+        reachable = not top or f"{top}/__init__.py" in project.files
+        start = (
+            [] if reachable and (not folder or f"{folder}/__init__.py" in project.files) else ["-s", folder]
+        )
+        pattern = [] if any(p.rpartition("/")[2].startswith("test") for p in tests) else ["-p", "*_test.py"]
+        found.gates["test"] = shlex.join(["python", "-m", "unittest", "discover", *start, *pattern])
+
+
+def _sources(project: ProjectFiles) -> str:
+    if any(path.startswith("src/") for path in project.files):
+        return "src"
+    packages = [path.split("/")[0] for path in project.matching("*/__init__.py")]
+    return shlex.join(name for name in packages if not name.startswith("test")) or "."
+
+
+def _paths_given(project: ProjectFiles, tool: str, default: str = ".") -> str:
+    """The paths that the repo's own automation hands this tool. What it leaves out may not pass."""
+    tops = {path.split("/")[0] for path in project.files}
+    for line in re.findall(rf"^[^#\n]*\b{tool} +([^#&|;\n]+)", project.automation, re.M):
+        words = [word for word in line.split() if not word.startswith("-")]
+        if words and all(word.removeprefix("./").split("/")[0] in tops and "*" not in word for word in words):
+            return shlex.join(words)
+    return default

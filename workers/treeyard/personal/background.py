@@ -1,0 +1,62 @@
+"""Starting and stopping the user's one maintenance process. It runs for as long as it holds a lock."""
+
+import os
+import signal
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from treeyard.base import process
+from treeyard.base.locks import hold, is_held
+from treeyard.personal.config import UserSettings, load_user_settings
+from treeyard_queue.errors import InvalidInput
+
+_GRACE = 10
+
+
+def pid_file(user: UserSettings) -> Path:
+    return user.state / "maintenance.pid"
+
+
+def running(user: UserSettings) -> int | None:
+    """The process id of background maintenance, if it runs."""
+    with suppress(FileNotFoundError), hold(user.state / "starting.lock"):
+        return _holder(user)
+    return None
+
+
+def start_background_maintenance(user: UserSettings) -> None:
+    if not user.background_maintenance or not user.state.is_dir():
+        return
+    with hold(user.state / "starting.lock"):
+        if _holder(user):
+            return
+        with hold(pid_file(user)) as lock, (user.state / "maintenance.log").open("wb") as log:
+            # Niced from its first instruction, since even its imports would compete with the agent's start.
+            argv = ["nice", "-n", "19", sys.executable, "-P", "-m", "treeyard.personal.upkeep_process"]
+            env = os.environ | {"TREEYARD_HOME": str(user.state.parent)}
+            child = process.spawn(
+                argv, cwd=Path("/"), env=env, stdout=log, stderr=log, pass_fds=[lock.fileno()]
+            )
+            lock.write(str(child.pid))
+
+
+def stop_background_maintenance() -> bool:
+    """Stop it, and say whether it was running."""
+    try:
+        user = load_user_settings()
+    except InvalidInput:
+        user = UserSettings.model_validate({"home": os.environ.get("TREEYARD_HOME") or None})
+    if (pid := running(user)) is None:
+        return False
+    deadline = time.monotonic() + _GRACE
+    with suppress(ProcessLookupError):
+        os.kill(pid, signal.SIGTERM)
+        while running(user) == pid and time.monotonic() < deadline:
+            time.sleep(0.02)
+    return True
+
+
+def _holder(user: UserSettings) -> int | None:
+    return int(pid_file(user).read_text() or 0) or None if is_held(pid_file(user)) else None

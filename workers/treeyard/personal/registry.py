@@ -1,0 +1,109 @@
+"""Which worktrees are Treeyard's.
+
+A worktree's record lies in its own git directory, so it follows `git worktree move`, goes with
+`git worktree remove`, and can never be taken for a later worktree at the same path.
+The user's state folder only lists the repos.
+"""
+
+import hashlib
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from treeyard.base.stored import Stored
+from treeyard.personal.config import ProjectConfig, UserSettings, rules_for
+from treeyard.personal.project import Checkout, Project
+from treeyard_queue.errors import TreeyardError
+
+
+class WorktreeRecord(Stored):
+    expendable = True
+
+    name: str
+    adopted: bool = False
+    own_branch: str | None = None
+    """The branch that `create` made, which is the only one that `remove` deletes."""
+    ready: bool = True
+    """False until `create` has run to its end."""
+    config: str | None = None
+    """A `treeyard.toml` that was named, not found."""
+    acquired: dict[str, str] = {}
+    env_file: str | None = None
+    """A digest of the `.env.test` that we wrote. While it holds, the file is nobody's work."""
+
+
+def record_file(checkout: Checkout) -> Path:
+    return checkout.git_dir / "treeyard.json"
+
+
+def read_record(checkout: Checkout) -> WorktreeRecord | None:
+    return WorktreeRecord.load(record_file(checkout))
+
+
+@dataclass(frozen=True)
+class Worktree:
+    project: Project
+    checkout: Checkout
+    record: WorktreeRecord
+
+    @property
+    def path(self) -> Path:
+        return self.checkout.path
+
+    def rules(self, user: UserSettings, config: Path | None = None) -> ProjectConfig:
+        named = Path(self.record.config) if self.record.config else None
+        return rules_for(self.project.main, user, config or (named if named and named.exists() else None))
+
+    def save(self) -> None:
+        self.record.save(record_file(self.checkout))
+
+    def touch(self) -> None:
+        """The record's mtime is when the worktree was last seen in use."""
+        with suppress(OSError):
+            os.utime(record_file(self.checkout))
+
+
+class _KnownRepo(Stored):
+    expendable = True
+
+    git_dir: str
+    main: str
+
+
+def remember(project: Project, user: UserSettings) -> None:
+    file = user.state / "repos" / f"{hashlib.sha256(bytes(project.git_dir)).hexdigest()[:16]}.json"
+    entry = _KnownRepo(git_dir=str(project.git_dir), main=str(project.main))
+    if _KnownRepo.load(file) != entry:
+        file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        entry.save(file)
+
+
+def projects(user: UserSettings) -> list[Project]:
+    """A repo that is not there is passed over but not forgotten: its volume may be mounted again."""
+    entries = filter(None, map(_KnownRepo.load, user.state.glob("repos/*.json")))
+    found = (Project(Path(entry.git_dir), Path(entry.main)) for entry in entries)
+    return sorted((project for project in found if os.path.isdir(project.git_dir)), key=lambda p: p.main)
+
+
+def worktrees_of(project: Project) -> list[Worktree]:
+    return [Worktree(project, each, record) for each in project.linked() if (record := read_record(each))]
+
+
+def all_worktrees(user: UserSettings) -> list[Worktree]:
+    return [worktree for project in projects(user) for worktree in worktrees_of(project)]
+
+
+def worktree_at(path: Path, user: UserSettings) -> Worktree:
+    """By path, even where the folder has gone."""
+    if known := next((each for each in all_worktrees(user) if each.path == path), None):
+        return known
+    if not path.is_dir():
+        raise TreeyardError("not_a_worktree", f"No workspace is at {path}. See `treeyard workspace list`.")
+    project = Project.around(path)
+    checkout = project.linked_at(path)
+    if record := read_record(checkout):
+        return Worktree(project, checkout, record)
+    raise TreeyardError(
+        "not_adopted", f"{path} was made elsewhere. Run `treeyard workspace adopt` on it first."
+    )

@@ -1,0 +1,142 @@
+"""Removing a worktree, but never work that exists nowhere else."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import psutil
+
+from treeyard.base.locks import hold
+from treeyard.disk.processes import Occupant, occupants
+from treeyard.disk.tree import delete, names_in
+from treeyard.ecosystems.reconstructible import find_ignored
+from treeyard.personal.config import ProjectConfig, UserSettings
+from treeyard.personal.registry import Worktree, worktree_at
+from treeyard.personal.unsaved import Unsaved, doomed_branch, unsaved_work
+from treeyard_queue.errors import TreeyardError
+
+_GRACE = 5
+
+
+@dataclass(frozen=True)
+class RemoveRequest:
+    discard: bool = False
+    dry_run: bool = False
+    kill: bool = False
+    config: Path | None = None
+
+
+@dataclass(frozen=True)
+class Removed:
+    path: Path
+    deleted_branch: str | None
+    discarded: list[Unsaved]
+    processes: list[Occupant]
+    ended: list[int]
+
+    def lines(self, *, dry_run: bool) -> Iterator[str]:
+        branch = f" and the branch {self.deleted_branch}" if self.deleted_branch else ""
+        yield f"{'Would remove' if dry_run else 'Removed'} {self.path}{branch}"
+        for each in self.discarded:
+            yield f"  {'would discard' if dry_run else 'discarded'} {each.kind}: {each.item}"
+        for occupant in self.processes:
+            fate = "was ended" if occupant.pid in self.ended else "is still rooted there"
+            yield f"  process {occupant.pid} ({occupant.name}) {fate}"
+
+
+def remove(path: Path, how: RemoveRequest, user: UserSettings, say: Callable[[str], None]) -> Removed:
+    worktree = worktree_at(path, user)
+    rules = worktree.rules(user, how.config)
+    _refuse_if_not_ours(worktree)
+    with hold(worktree.checkout.lock_file):
+        unsaved = _unsaved(worktree, rules, how)
+        rooted = occupants([path])[path]
+        if how.dry_run:
+            return Removed(path, doomed_branch(worktree), unsaved, rooted, [])
+        ended = _end(rooted) if how.kill else []
+        if rules.hooks.release:
+            _release(worktree, rules, how, say)
+        if ended or rules.hooks.release:
+            # Either takes time, in which an agent may have saved a file.
+            unsaved = _unsaved(worktree, rules, how)
+        return Removed(path, _delete(worktree, rules), unsaved, rooted, ended)
+
+
+def _refuse_if_not_ours(worktree: Worktree) -> None:
+    path = worktree.path
+    if (worktree.checkout.git_dir / "locked").exists():
+        raise TreeyardError("locked", f"{path} is locked. First run `git worktree unlock`.")
+    if path.exists() and not worktree.checkout.intact:
+        raise TreeyardError(
+            "not_a_worktree",
+            f"The .git file in {path} is missing or leads elsewhere, so this may be another folder. "
+            f"If it is the workspace, run `git worktree repair` in {worktree.project.main}.",
+        )
+
+
+def _unsaved(worktree: Worktree, rules: ProjectConfig, how: RemoveRequest) -> list[Unsaved]:
+    found = unsaved_work(worktree, rules.listed)
+    if found and not how.discard:
+        items = "".join(f"\n  {each.kind}: {each.item}" for each in found)
+        raise TreeyardError(
+            "unsaved_work",
+            f"{worktree.path} holds work that exists nowhere else. Save it, or pass --discard.{items}",
+            items=[asdict(each) for each in found],
+        )
+    return found
+
+
+def _release(
+    worktree: Worktree, rules: ProjectConfig, how: RemoveRequest, say: Callable[[str], None]
+) -> None:
+    from treeyard.personal.hooks import release  # Slow to import, and seldom needed.
+
+    try:
+        release(worktree, rules)
+    except TreeyardError as error:
+        if not how.discard:
+            message = f"{error.message}\nNothing was removed. Mend it and try again, or pass --discard."
+            raise TreeyardError(error.code, message) from error
+        say(error.message)
+
+
+def _end(rooted: list[Occupant]) -> list[int]:
+    """Spares the shell or agent that is running this very command."""
+    callers = {parent.pid for parent in psutil.Process().parents()}
+    asked = []
+    for occupant in (each for each in rooted if each.pid not in callers):
+        with suppress(psutil.Error):
+            process = psutil.Process(occupant.pid)
+            if process.create_time() == occupant.started:
+                process.terminate()
+                asked.append(process)
+    for _ in range(_GRACE * 10):
+        # A zombie has ended, but is there until its parent notices.
+        if not any(_runs(process) for process in psutil.wait_procs(asked, timeout=0.1)[1]):
+            break
+    for process in filter(_runs, asked):
+        with suppress(psutil.Error):
+            process.kill()
+    return [process.pid for process in asked]
+
+
+def _runs(process: psutil.Process) -> bool:
+    with suppress(psutil.Error):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def _delete(worktree: Worktree, rules: ProjectConfig) -> str | None:
+    project, checkout, branch = worktree.project, worktree.checkout, doomed_branch(worktree)
+    if checkout.intact:
+        # Git gives up at a read-only folder, and forgets the worktree all the same. Ignored paths go
+        # first, so that a removal cut short does not leave them looking like untracked work.
+        for path in (*find_ignored(checkout.git, rules.listed).reconstructible, *names_in(checkout.path)):
+            if path != ".git":
+                delete(checkout.path, path)
+    with project.alone():
+        project.git("worktree", "remove", "--force", checkout.path)
+        if branch:
+            project.git("branch", "-q", "-D", branch)
+    return branch

@@ -1,0 +1,1 @@
+"""What a command takes from this host: toolchains, package mirrors and variables."""

@@ -1,0 +1,76 @@
+"""What every command takes from this host. Surveyed once, since workers fork for each job."""
+
+import os
+import pwd
+import shlex
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from treeyard.sandbox.host import environment, registries
+from treeyard.sandbox.host.editable import editables
+from treeyard.sandbox.host.toolchains import Toolchains, real
+from treeyard.sandbox.protocol import Job
+from treeyard.settings import Settings
+
+
+class HostSurvey:
+    def __init__(self, settings: Settings) -> None:
+        self.environ = dict(os.environ)
+        self.homes = [real(os.path.expanduser("~"))]
+        """The operator's: by HOME, and by the account."""
+        self.user = "treeyard"
+        with suppress(KeyError):
+            account = pwd.getpwuid(os.geteuid())
+            self.homes.append(real(account.pw_dir))
+            self.user = account.pw_name
+        self.checkouts = [real(repo.local_path) for repo in settings.repos.values() if repo.local_path]
+        self.tools = Toolchains(self.environ, self.homes[0], [*self.checkouts, real(settings.state.path)])
+        for program in _named_programs(settings):
+            self.tools.add_program(program)
+        self.editables = editables(self.tools.pythons, self.checkouts)
+        self.env = environment.inherited(settings, self.environ) | self.tools.env
+        mirrors = registries.registry_files(self.environ, self.homes[0])
+        for path in registries.paths_named_in(mirrors):
+            self.tools.add(path)
+        self._home_files = mirrors | self.tools.home_files
+
+    def prepare(self, job: Job) -> None:
+        """Ready a job's folders, whatever an earlier command did to them."""
+        for mount in job.mounts:
+            with suppress(OSError):
+                if mount.writable and (mode := mount.source.stat().st_mode) & 0o700 != 0o700:
+                    mount.source.chmod(mode | 0o700)
+            if mount.name == "home" and job.network:
+                self._add_config_files(mount.source, mount.lower)
+
+    def _add_config_files(self, home: Path, lower: Path | None) -> None:
+        """Add the config files that a private HOME lacks. It is the agent's, so no link in it is followed."""
+        for name, text in self._home_files.items():
+            if os.path.lexists(home / name) or (lower and os.path.lexists(lower / name)):
+                continue
+            *folders, leaf = name.split("/")
+            with suppress(OSError), ExitStack() as stack:
+                at = os.open(home, os.O_RDONLY | os.O_DIRECTORY)
+                stack.callback(os.close, at)
+                for folder in folders:
+                    with suppress(FileExistsError):
+                        os.mkdir(folder, dir_fd=at)
+                    at = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=at)
+                    stack.callback(os.close, at)
+                file = os.open(leaf, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644, dir_fd=at)
+                stack.callback(os.close, file)
+                os.write(file, text.encode())
+
+
+def _named_programs(settings: Settings) -> Iterator[Path]:
+    """The programs that the config's commands start by absolute path. Never their arguments."""
+    commands = [agent.command for agent in settings.agents.values()]
+    for repo in settings.repos.values():
+        gates = (*repo.gates.values(), *repo.sweep_gates.values())
+        commands += [repo.setup, repo.warm, *(gate.command for gate in gates)]
+    for command in filter(None, commands):
+        with suppress(ValueError):
+            first = shlex.split(command)[0] if isinstance(command, str) else command[0]
+            if first.startswith("/"):
+                yield Path(first)

@@ -1,0 +1,81 @@
+"""What every kind of sandbox provides: a job to run, and how it ended."""
+
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, Protocol
+
+from treeyard.base.lease_guard import LeaseGuard
+
+Output = Callable[[bytes], None]
+
+
+@dataclass(frozen=True)
+class Mount:
+    """A host folder that the command sees at `/treeyard/<name>`."""
+
+    name: str
+    source: Path
+    writable: bool = True
+    lower: Path | None = None
+    """Shown beneath `source` through an overlay. Writes go to `source` alone."""
+
+
+@dataclass(frozen=True)
+class Job:
+    """One command. It starts in the mount named `work`; `home` and `tmp` become HOME and TMPDIR."""
+
+    argv: tuple[str, ...]
+    mounts: tuple[Mount, ...]
+    timeout: float
+    env: Mapping[str, str] = field(default_factory=dict)
+    """Laid over the allowlisted part of the worker's environment."""
+    stdin: Path | None = None
+    stall_timeout: float | None = None
+    network: bool = True
+    """False for Treeyard's own git work, which needs none."""
+    secrets: tuple[str, ...] = ()
+    """Values that are masked in the output."""
+    finished: threading.Event | None = None
+    """Set once the command has said all that it has to say. It is ended if it lingers.
+
+    Whoever gives this reads the output by lines, so standard error is then put only between them.
+    """
+
+
+@dataclass(frozen=True)
+class Exit:
+    status: int
+    cause: Literal["exited", "timeout", "stalled", "lingered", "limit"] = "exited"
+
+    @property
+    def ok(self) -> bool:
+        return self.cause == "exited" and self.status == 0
+
+
+class Sandbox(Protocol):
+    @property
+    def fixed_paths(self) -> bool:
+        """Whether every workspace is seen at the same path."""
+
+    @property
+    def overlays(self) -> bool:
+        """Whether `Mount.lower` works on the home folder's filesystem."""
+
+    @property
+    def owner(self) -> tuple[int, int]:
+        """The user and group that a command sees on the worker's files."""
+
+    def path_of(self, mount: Mount) -> Path:
+        """Where a command sees this mount."""
+
+    def check(self) -> None:
+        """Raise an error that names the cause and the fixes if commands cannot start here."""
+
+    def run(self, job: Job, guard: LeaseGuard, output: Output) -> Exit:
+        """Run a job, passing on standard output and error as they come. Safe to call from many threads.
+
+        When this returns or raises, all that the job started is gone. Raises `Stopped` if the guard
+        stopped it, and `Transient` if the sandbox itself failed to start.
+        """

@@ -1,0 +1,219 @@
+"""The worker's side of a running command: its output, its time limits and its keeper's reports."""
+
+import os
+import selectors
+import socket
+import sys
+import threading
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Literal
+
+from treeyard.base import process
+from treeyard.base.faults import Stopped, Transient
+from treeyard.base.lease_guard import LeaseGuard, lease_clock
+from treeyard.sandbox.keeper.plan import STARTED, Plan
+from treeyard.sandbox.protocol import Exit, Job, Output
+from treeyard.sandbox.streams import Streams
+from treeyard.settings import Settings
+
+LINGER = 5.0
+"""How long a command may go on once it has said all that it has to say."""
+_TICK = 0.05
+_KEEPER_PATIENCE = 15.0
+_BOOT = "import sys; sys.path.append(sys.argv[1]); from keeper.main import main; main(int(sys.argv[2]))"
+# Up to here standard error is the sandbox's own, which tells its failures from the command's.
+_PRELUDE = f'echo "{STARTED}" >&2; exec "$@"'
+
+
+def plan_for(job: Job, guard: LeaseGuard, settings: Settings) -> Plan:
+    """The part of a plan that every kind of sandbox has."""
+    if any("\0" in word for word in (*job.argv, *job.env, *job.env.values())):
+        raise ValueError("a command and its environment cannot hold a NUL character")
+    plan = Plan()
+    prelude = _PRELUDE if job.finished else f"{_PRELUDE} 2>&1"
+    plan.argv = ("/bin/sh", "-c", prelude, "treeyard", *map(str, job.argv))
+    plan.locks = tuple(guard.locks)
+    plan.deadline_file = str(guard.deadline_file.absolute()) if guard.deadline_file else None
+    plan.memory = int(settings.sandbox.memory or 0)
+    plan.processes = settings.sandbox.processes
+    return plan
+
+
+class Runner:
+    def __init__(self, plan: Plan, job: Job, guard: LeaseGuard, output: Output) -> None:
+        self._plan, self._job, self._leash, self._output = plan, job, guard, output
+        self._streams = Streams(output, job.secrets, apart=job.finished is not None)
+        self._reports: dict[str, str] = {}
+        self._unread = b""
+        self._paused = 0.0
+        self._suspended_at: float | None = None
+        self._heard_at = self._began = lease_clock()
+        self._finished_at: float | None = None
+        self._ending_since: float | None = None
+        self._cause: Literal["exited", "timeout", "stalled", "lingered", "stopped"] = "exited"
+
+    @property
+    def gone(self) -> bool:
+        """Whether the keeper lived to see the last of the command."""
+        return "gone" in self._reports
+
+    @property
+    def group(self) -> int | None:
+        return int(self._reports["group"]) if "group" in self._reports else None
+
+    def run(self) -> Exit:
+        if self._leash.stop.is_set():
+            raise Stopped
+        with ExitStack() as stack:
+            self._start(stack)
+            stack.callback(self._dismiss)
+            self._follow()
+            # One read empties a pipe, and nothing that still holds it open is waited for.
+            self._streams.printed(_read(self._printed))
+            self._streams.complained(_read(self._complaints))
+            self._streams.close()
+            return self._exit()
+
+    def _start(self, stack: ExitStack) -> None:
+        try:
+            with ExitStack() as theirs:
+                self._channel, far = socket.socketpair()
+                stack.enter_context(self._channel)
+                theirs.enter_context(far)
+                self._printed, stdout = _pipe(stack, theirs)
+                self._complaints, stderr = _pipe(stack, theirs)
+                self._keeper = process.spawn(
+                    [sys.executable, "-I", "-S", "-c", _BOOT, Path(__file__).parent, str(far.fileno())],
+                    cwd=Path("/"),
+                    env=_locale(),
+                    stdin=theirs.enter_context(open(self._job.stdin or os.devnull, "rb")),
+                    stdout=stdout,
+                    stderr=stderr,
+                    pass_fds=(far.fileno(), *self._plan.locks),
+                )
+        except OSError as error:
+            raise Transient("sandbox_failed", f"The sandbox did not start: {error}") from error
+
+    def _follow(self) -> None:
+        with suppress(ConnectionError):
+            self._channel.sendall(self._plan.encode())
+        readers = {self._printed: self._streams.printed, self._complaints: self._streams.complained}
+        with selectors.PollSelector() as selector:
+            for source in (*readers, self._channel.fileno()):
+                selector.register(source, selectors.EVENT_READ)
+            while True:
+                # Read first: if we are frozen later in this turn, no unheard suspension lies before it.
+                then = lease_clock()
+                ready = {key.fd for key, _ in selector.select(_TICK)}
+                if self._channel.fileno() in ready and not self._hear():
+                    return
+                for pipe in ready & readers.keys():
+                    if chunk := _read(pipe):
+                        readers[pipe](chunk)
+                        self._heard_at = self._running_time(lease_clock())
+                    else:
+                        selector.unregister(pipe)
+                self._end_if_due(self._running_time(then))
+
+    def _hear(self) -> bool:
+        """Take in the keeper's reports, and say whether more will come."""
+        try:
+            data = self._channel.recv(65536)
+        except ConnectionError:
+            data = b""
+        *lines, self._unread = (self._unread + data).split(b"\n")
+        for line in lines:
+            word, _, detail = line.decode().partition(" ")
+            self._reports[word] = detail
+            if word == "suspended":
+                self._suspended_at = float(detail)
+            elif word == "resumed" and self._suspended_at is not None:
+                self._paused += float(detail) - self._suspended_at
+                self._suspended_at = None
+        return bool(data) and not self.gone
+
+    def _running_time(self, moment: float) -> float:
+        """On a clock that stands still while the command is suspended."""
+        return min(self._suspended_at or moment, moment) - self._paused
+
+    def _end_if_due(self, now: float) -> None:
+        if self._ending_since is not None:
+            if lease_clock() - self._ending_since > _KEEPER_PATIENCE:
+                self._keeper.kill()
+            return
+        job = self._job
+        if self._finished_at is None and job.finished and job.finished.is_set():
+            self._finished_at = now
+        if self._leash.stop.is_set():
+            self._cause = "stopped"
+        elif "status" in self._reports:
+            pass
+        elif self._finished_at is not None:
+            if now - self._finished_at < LINGER:
+                return
+            self._cause = "lingered"
+        elif now - self._began >= job.timeout:
+            self._cause = "timeout"
+        elif job.stall_timeout and now - self._heard_at >= job.stall_timeout:
+            self._cause = "stalled"
+        else:
+            return
+        self._ending_since = lease_clock()
+        with suppress(ConnectionError):
+            self._channel.send(b".")
+
+    def _dismiss(self) -> None:
+        """However we leave, see the command gone first."""
+        if self.gone:
+            # The keeper still has the network to take down, which nobody need wait for.
+            threading.Thread(target=self._keeper.wait, daemon=True).start()
+            return
+        self._channel.settimeout(_KEEPER_PATIENCE)
+        with suppress(OSError):
+            self._channel.shutdown(socket.SHUT_WR)
+            while self._hear():
+                pass
+        self._keeper.kill()
+        self._keeper.wait()
+
+    def _exit(self) -> Exit:
+        if self._cause == "stopped":
+            raise Stopped
+        status = self._reports.get("status")
+        if status is None or not self.gone or (self._cause == "exited" and not self._streams.started):
+            raise Transient("sandbox_failed", _failure(self._streams))
+        if limit := self._reports.get("limit"):
+            self._output(f"\ntreeyard: the command was ended for using {limit}\n".encode())
+            return Exit(int(status), "limit")
+        return Exit(int(status), self._cause)
+
+
+def _failure(streams: Streams) -> str:
+    if streams.started:
+        return "The command was ended because the process that kept it was killed."
+    lines = streams.complaints.decode(errors="replace").splitlines()
+    chatter = ("sent tapfd", "received tapfd", "WARNING: Support for")
+    said = "; ".join(line for line in lines if not line.startswith(chatter))
+    return f"The sandbox did not start: {said[-1000:] or 'its keeper was killed'}."
+
+
+def _locale() -> dict[str, str]:
+    """All that the keeper's interpreter needs, to start and to spell file names as we do."""
+    names = ("LANG", "LC_ALL", "LC_CTYPE", "LD_LIBRARY_PATH")
+    return {"PATH": os.defpath} | {name: os.environ[name] for name in names if name in os.environ}
+
+
+def _pipe(ours: ExitStack, theirs: ExitStack) -> tuple[int, int]:
+    read, write = os.pipe()
+    ours.callback(os.close, read)
+    theirs.callback(os.close, write)
+    os.set_blocking(read, False)
+    return read, write
+
+
+def _read(descriptor: int) -> bytes:
+    try:
+        return os.read(descriptor, 1 << 20)
+    except BlockingIOError:
+        return b""

@@ -1,0 +1,132 @@
+"""Gate runs in clean workspaces, several at once, and what is remembered of them."""
+
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass, replace
+from typing import Self
+
+from treeyard.base.faults import Stopped
+from treeyard.base.lease_guard import LeaseGuard
+from treeyard.base.retries import retried
+from treeyard.gates.protocol import GateRunner
+from treeyard.gates.run import Verdict, gate_commit, gates_of
+from treeyard.gates.target import target_failure
+from treeyard.sweep.sweeper import Sweeper, TrainCar
+
+_TICK = 0.2
+
+
+@dataclass(frozen=True)
+class GateRun:
+    future: Future[Verdict]
+    stop: threading.Event
+
+    def cancel(self) -> None:
+        self.stop.set()
+        self.future.cancel()
+
+
+class GateRuns:
+    """At most `sweep_parallel` go at once, counting those that are still being called off."""
+
+    def __init__(self, sweeper: Sweeper) -> None:
+        self._sweeper = sweeper
+        self._pool = ThreadPoolExecutor(sweeper.context.repo.sweep_parallel)
+        self._started: list[GateRun] = []
+        self._passed: set[str] = set()
+        self._gates = gates_of(sweeper.context.repo, sweep=True)
+        self._fingerprints = [gate.fingerprint for gate in self._gates]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for run in self._started:
+            run.cancel()
+        self._pool.shutdown()
+
+    def remembered(self, car: TrainCar) -> Verdict | None:
+        """What an earlier run said of this very commit, so that a blocked sweep does not gate it again."""
+        store, repo = self._sweeper.store, self._sweeper.context.name
+        if all(store.verdict(repo, car.commit, gate)[0] for gate in self._fingerprints):
+            return Verdict()
+        failure = store.verdict(repo, car.commit, self._red_name(car))[1]
+        return Verdict.model_validate_json(failure) if failure else None
+
+    def target_is_known_red(self) -> bool:
+        store, repo, tip = self._sweeper.store, self._sweeper.context.name, self._sweeper.tip
+        return any(store.verdict(repo, tip, gate)[1] for gate in self._fingerprints)
+
+    def gate(self, car: TrainCar, target: str) -> GateRun:
+        """Gate the commit of `car`. The output goes to its task's log."""
+        store, repo = self._sweeper.store, self._sweeper.context.name
+
+        def job(guard: LeaseGuard) -> Verdict:
+            verdict = self._judge(car, target, self._gates, guard)
+            if verdict.green:
+                self._passed.add(car.commit)
+                store.record_green(repo, car.commit, self._fingerprints)
+            else:
+                store.record_red(repo, car.commit, self._red_name(car), verdict.model_dump_json())
+            return verdict
+
+        return self._submit(job)
+
+    def target_failure(self, car: TrainCar, failed: Verdict) -> str | None:
+        """How the parent of `car`, the target, fails before or where `car` did. None if it does not.
+
+        A pass from before this sweep is not trusted: what broke since may lie outside the repo.
+        """
+        sweeper, target = self._sweeper, car.parent
+
+        def judge(gates: Sequence[GateRunner]) -> Verdict:
+            alone = TrainCar(car.task, target, target)
+            verdict = self.result(self._submit(lambda guard: self._judge(alone, target, gates, guard)))
+            if verdict.green and len(gates) == len(self._gates):
+                self._passed.add(target)
+            return verdict
+
+        if target in self._passed:
+            return None
+        return target_failure(
+            sweeper.context, sweeper.store, sweeper.guard, target, failed.gate, judge, trust="no pass"
+        )
+
+    def wait(self, runs: Iterable[GateRun]) -> None:
+        """Until one of them has ended, or a moment has passed."""
+        wait([run.future for run in runs], _TICK, FIRST_COMPLETED)
+        if self._sweeper.guard.stop.is_set():
+            raise Stopped
+
+    def result(self, run: GateRun) -> Verdict:
+        while not run.future.done():
+            self.wait([run])
+        return run.future.result()
+
+    def _submit(self, job: Callable[[LeaseGuard], Verdict]) -> GateRun:
+        guard = replace(self._sweeper.guard, stop=threading.Event())
+        future = self._pool.submit(retried, "sweep", lambda: job(guard), self._sweeper.store, guard.stop)
+        self._started.append(GateRun(future, guard.stop))
+        return self._started[-1]
+
+    def _judge(self, car: TrainCar, target: str, gates: Sequence[GateRunner], guard: LeaseGuard) -> Verdict:
+        context, store = self._sweeper.context, self._sweeper.store
+        with self._sweeper.log(car.task.id) as log:
+            ahead = "" if car.parent == target else " and those ahead of it"
+            what = "the target alone" if car.commit == target else f"this change{ahead} on {target[:10]}"
+            log.note(f"The sweep gates {car.commit[:10]}: {what}.")
+            try:
+                verdict = gate_commit(
+                    context, store, guard, car.commit, target, gates, lambda name: log.writer(f"sweep:{name}")
+                )
+            except Stopped:
+                log.note("That gate run was called off.")
+                self._sweeper.count("sweep_gate_runs", result="cancelled")
+                raise
+        self._sweeper.count("sweep_gate_runs", result="green" if verdict.green else "red")
+        return verdict
+
+    def _red_name(self, car: TrainCar) -> str:
+        """A task that is handed over again is judged afresh, even as the same commit."""
+        return f"{'+'.join(self._fingerprints)}@{car.task.updated_at}"

@@ -1,0 +1,149 @@
+"""Landing as a branch of the task's own, and noticing when the target has that branch's change."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from treeyard.base.faults import Transient
+from treeyard.git.merge import try_merge
+from treeyard.git.objects import PathChange, changes_between, is_ancestor, read_objects
+from treeyard.git.push import Swap, delete_mirror_refs, mirror_refs, remote_refs, swap_ref
+from treeyard.hooks.run import run_hook
+from treeyard.sweep.message import TASK_TRAILER
+from treeyard.sweep.sweeper import Blocked, Sweeper, SweepResult, TrainCar
+from treeyard_queue import Task
+from treeyard_queue.sweeps import Push
+
+_REMOTE = "refs/heads/treeyard/"
+_FETCHED = "refs/published/"
+_MOST_COMMITS = 20
+_MOST_PATHS = 100
+
+
+class BranchLanding:
+    stacks = False
+    verb = "Published"
+
+    def __init__(self, sweeper: Sweeper) -> None:
+        self._sweeper = sweeper
+
+    def obstacle(self, changes: Sequence[PathChange]) -> None:
+        return None
+
+    def destination(self, cars: Sequence[TrainCar]) -> tuple[str, str]:
+        return f"refs/heads/{cars[0].task.branch}", ""
+
+    def positions(self, pushes: Sequence[Push]) -> list[str]:
+        ids = [push.entries[0].id for push in pushes]
+        tips = _fetch_branches(self._sweeper, ids)
+        return [tips.get(task_id, "") for task_id in ids]
+
+    def swap(self, push: Push) -> Swap:
+        self._sweeper.guard.wait_until_held()
+        return swap_ref(self._sweeper.mirror, push.ref, push.expected, push.tip)
+
+    def refusal(self, push: Push, complaint: str) -> Blocked:
+        return Blocked(
+            "push_refused", f"The remote did not take the push to {push.ref}. It is tried again.\n{complaint}"
+        )
+
+    def lost_race(self, push: Push, swap: Swap, cars: Sequence[TrainCar]) -> bool:
+        if swap.result != "stale":
+            return False
+        task, recorded = cars[0].task, self._sweeper.claim.view(0).pushes
+        # Unless an earlier push of ours may have made the branch, it is somebody else's.
+        if not any(entry.id == task.id for each in recorded if each.open for entry in each.entries):
+            message = (
+                f"The remote already has a branch {task.branch}, which this task did not push. "
+                f"Delete or rename it, then run `treeyard retry {task.id}`."
+            )
+            self._sweeper.send_back(task, "branch_exists", message, fatal=True)
+        return True
+
+    def completed(self, push: Push, tasks: Sequence[Task]) -> tuple[str, str] | None:
+        return _run_published_hook(self._sweeper, tasks[0], push) if tasks else None
+
+
+def fetched_ref(task_id: str) -> str:
+    """Where the mirror keeps a task's branch."""
+    return _FETCHED + task_id
+
+
+def _run_published_hook(sweeper: Sweeper, task: Task, push: Push) -> tuple[str, str] | None:
+    hooks = sweeper.context.repo.hooks
+    if hooks.published is None:
+        return None
+    sweeper.guard.wait_until_held()
+    with TemporaryDirectory(prefix="treeyard-") as folder:
+        prompt = Path(folder, "prompt.md")
+        prompt.write_bytes((task.contract.prompt if task.contract else "").encode(errors="replace"))
+        env = {
+            "TREEYARD_TASK_ID": task.id,
+            "TREEYARD_REPO": sweeper.context.name,
+            "TREEYARD_BRANCH": task.branch,
+            "TREEYARD_TARGET": sweeper.mirror.branch,
+            "TREEYARD_COMMIT": push.tip,
+            "TREEYARD_TITLE": task.title,
+            "TREEYARD_PROMPT_FILE": str(prompt),
+        }
+        ended = run_hook(hooks.published, sweeper.context.settings.folder, env, timeout=hooks.timeout)
+    with sweeper.log(task.id) as log:
+        log.writer("sweep:published")(ended.stdout + ended.stderr)
+    if ended.ok:
+        return None
+    return "hook_failed", f"{task.branch} is pushed, but the published hook failed: {ended.complaint}"
+
+
+def _fetch_branches(sweeper: Sweeper, task_ids: Sequence[str]) -> dict[str, str]:
+    """Where the branch of each of these tasks is, for those that have one."""
+
+    def fetch() -> dict[str, str]:
+        there = remote_refs(sweeper.mirror, _REMOTE)
+        tips = {task_id: there[_REMOTE + task_id] for task_id in task_ids if _REMOTE + task_id in there}
+        here = mirror_refs(sweeper.mirror, _FETCHED)
+        if moved := [task_id for task_id, tip in tips.items() if here.get(fetched_ref(task_id)) != tip]:
+            sweeper.mirror.fetch_target(*(f"+{_REMOTE}{name}:{fetched_ref(name)}" for name in moved))
+        return tips
+
+    return sweeper.retried(fetch) if task_ids else {}
+
+
+def report_arrivals(sweeper: Sweeper, awaited: Sequence[Task]) -> SweepResult:
+    """Release the tasks that are `after` a published one whose change the target now has."""
+    _fetch_branches(sweeper, [task.id for task in awaited])
+    reached, block = [], None
+    for task in awaited:
+        try:
+            reached += [task.id] if _target_has(sweeper, task) else []
+        except Transient as fault:
+            # Such as a target whose history was replaced. That must not stop other tasks from being published.
+            block = Blocked(fault.code, f"Cannot tell whether the target has {task.id}: {fault.message}")
+    if reached:
+        sweeper.claim.report(reached=reached)
+        delete_mirror_refs(sweeper.mirror, [fetched_ref(task_id) for task_id in reached])
+    return SweepResult(block=block)
+
+
+def _target_has(sweeper: Sweeper, task: Task) -> bool:
+    """By a merge, a rebase or a squash, and whatever has changed since."""
+    git, base, commit = sweeper.mirror.git, task.published_base or "", task.commit or ""
+    if sweeper.tip == base:
+        return False
+    if is_ancestor(git, commit, sweeper.tip):
+        return True
+    known = None not in read_objects(git, [base, commit])
+    paths = [change.path for change in changes_between(git, base, commit)][:_MOST_PATHS] if known else []
+
+    def commits(*filters: str) -> list[str]:
+        return git(
+            *("--literal-pathspecs", "rev-list", "--first-parent", "--ignore-missing", *filters),
+            *(sweeper.tip, f"^{base}", "--", *paths),
+        ).text.split()
+
+    if known:
+        touching = commits()
+        likely = dict.fromkeys(touching[:1] + touching[-_MOST_COMMITS:])
+        if any(try_merge(git, other, commit).changes_nothing for other in likely):
+            return True
+    # Squashed after a reviewer's own edits, it has nothing left to be known by but its trailer.
+    return bool(commits(f"--grep=^{TASK_TRAILER}: {task.id.replace('.', '[.]')}[[:space:]]*$"))

@@ -1,0 +1,68 @@
+"""Landing on the target itself: by a push, or in place where a person has the target checked out."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from treeyard.git.objects import PathChange
+from treeyard.git.push import Swap, swap_ref
+from treeyard.git.user_checkout import UserCheckout
+from treeyard.sweep.sweeper import Blocked, Sweeper, TrainCar
+from treeyard_queue import Task
+from treeyard_queue.sweeps import Push
+
+
+class TargetLanding:
+    stacks = True
+    verb = "Landed"
+
+    def __init__(self, sweeper: Sweeper) -> None:
+        self._sweeper = sweeper
+
+    def obstacle(self, changes: Sequence[PathChange]) -> Blocked | None:
+        if (checkout := self._checkout) is None:
+            return None
+        # A file that the target has gained since the task's base is a conflict, not the person's work.
+        paths = checkout.untracked_or_edited(checkout.overlap(changes, self._edits), self._edits)
+        return Blocked("checkout_blocked", checkout.overlap_message(paths)) if paths else None
+
+    def destination(self, cars: Sequence[TrainCar]) -> tuple[str, str]:
+        return f"refs/heads/{self._sweeper.mirror.branch}", cars[0].parent
+
+    def positions(self, pushes: Sequence[Push]) -> list[str]:
+        return [self._sweeper.tip] * len(pushes)
+
+    def swap(self, push: Push) -> Swap:
+        # Looked up again: the person may have switched branches while the gates ran.
+        self._checkout = UserCheckout.of_target(self._sweeper.mirror)
+        self._sweeper.guard.wait_until_held()
+        move = self._checkout.swap if self._checkout else swap_ref
+        return move(self._sweeper.mirror, push.ref, push.expected, push.tip)
+
+    def refusal(self, push: Push, complaint: str) -> Blocked:
+        if self._checkout:
+            return Blocked("checkout_blocked", complaint)
+        return Blocked(
+            "push_refused",
+            f"The remote did not take the push to {push.ref}. It is tried again. "
+            f'If the branch is protected, set land = "branch".\n{complaint}',
+        )
+
+    def lost_race(self, push: Push, swap: Swap, cars: Sequence[TrainCar]) -> bool:
+        # A remote also says no when another push takes the ref's lock first, so look where the target is.
+        self._sweeper.fetch()
+        return self._sweeper.tip != push.expected
+
+    def completed(self, push: Push, tasks: Sequence[Task]) -> None:
+        if self._sweeper.tip == push.expected:
+            self._sweeper.tip = push.tip
+
+    @cached_property
+    def _checkout(self) -> UserCheckout | None:
+        return UserCheckout.of_target(self._sweeper.mirror)
+
+    @cached_property
+    def _edits(self) -> dict[str, str]:
+        assert self._checkout
+        if busy := self._checkout.busy():
+            raise Blocked("checkout_blocked", busy)
+        return self._checkout.edits()

@@ -1,0 +1,131 @@
+"""Pushes: recorded before they are made, and settled by what git shows."""
+
+from collections.abc import Sequence
+
+from treeyard.base.faults import Stopped
+from treeyard.git.mirror import candidate_ref
+from treeyard.git.objects import is_ancestor, read_objects
+from treeyard.git.push import delete_mirror_refs, delete_remote_refs, denial
+from treeyard.git.repository import TIMEOUT
+from treeyard.sweep.landing import LANDINGS, land_of
+from treeyard.sweep.landing.branch import fetched_ref
+from treeyard.sweep.landing.protocol import Landing
+from treeyard.sweep.sweeper import Blocked, Sweeper, SweepResult, TrainCar
+from treeyard.workspace.lifecycle import discard_landed
+from treeyard_queue.sweeps import Push, PushEntry
+
+PATIENCE = 120
+"""Seconds that a push stays open while every repeat of it fails."""
+
+
+def land(sweeper: Sweeper, landing: Landing, cars: Sequence[TrainCar]) -> bool:
+    """Land the last of `cars`, which is green, and with it those beneath it.
+
+    False if the stack is out of date: the ref or a task has moved on, or the sweep is paused.
+    """
+    ref, expected = landing.destination(cars)
+    entries = [
+        PushEntry(id=car.task.id, candidate=car.task.candidate or "", commit=car.commit) for car in cars
+    ]
+    push = sweeper.claim.record_push(
+        Push(
+            ref=ref,
+            expected=expected,
+            tip=cars[-1].commit,
+            base=cars[0].parent,
+            entries=entries,
+            publishes=not landing.stacks,
+        )
+    )
+    if push is None:
+        return False
+    try:
+        swap = landing.swap(push)
+    except Stopped:
+        sweeper.claim.settle(push, "refused")
+        raise
+    if swap.result == "done":
+        _finish(sweeper, landing, push)
+    elif swap.result == "unclear":
+        settle_pushes(sweeper, [push])
+    else:
+        sweeper.claim.settle(push, "refused")
+        if not landing.lost_race(push, swap, cars):
+            raise landing.refusal(push, swap.complaint)
+    return swap.result == "done"
+
+
+def settle_pushes(sweeper: Sweeper, pushes: Sequence[Push]) -> SweepResult:
+    """Fetch the target, and find out what became of pushes whose end nobody heard."""
+    sweeper.fetch()
+    finished = False
+    for way in dict.fromkeys(map(land_of, pushes)):
+        landing, own = LANDINGS[way](sweeper), [push for push in pushes if land_of(push) == way]
+        unlanded = []
+        for push, position in zip(own, landing.positions(own), strict=True):
+            if position and is_ancestor(sweeper.mirror.git, push.tip, position):
+                _finish(sweeper, landing, push)
+                finished = True
+            elif push.open:
+                unlanded.append(push)
+        for push in unlanded:
+            finished |= _settle_open(sweeper, landing, push)
+    return SweepResult(again=finished)
+
+
+def delete_candidates(sweeper: Sweeper, task_ids: Sequence[str]) -> dict[str, bool]:
+    """Whether each task's ref is gone from the remote, for those that it answered for."""
+    refs = {candidate_ref(task_id): task_id for task_id in task_ids}
+    gone = delete_remote_refs(sweeper.mirror, list(refs))
+    delete_mirror_refs(sweeper.mirror, [*refs, *map(fetched_ref, task_ids)])
+    return {refs[ref]: gone[ref] for ref in refs if ref in gone}
+
+
+def _settle_open(sweeper: Sweeper, landing: Landing, push: Push) -> bool:
+    """For a push whose tip the ref lacks. Returns whether any of its tasks has landed after all."""
+    (position,) = landing.positions([push])
+    if position == push.expected:
+        return _repeat(sweeper, landing, push)
+    # It may have landed and then been rewound in part.
+    if kept := [entry for entry in push.entries if is_ancestor(sweeper.mirror.git, entry.commit, position)]:
+        _finish(sweeper, landing, push.model_copy(update={"entries": kept}))
+    else:
+        sweeper.claim.settle(push, "void")
+    return bool(kept)
+
+
+def _repeat(sweeper: Sweeper, landing: Landing, push: Push) -> bool:
+    """It could still succeed, and only moving the ref ends that. It was gated green, so make it ourselves."""
+    if read_objects(sweeper.mirror.git, [push.tip]) == [None]:
+        # Another host made it. A new train will move the ref, most likely to that same commit.
+        if push.age > TIMEOUT:
+            sweeper.claim.settle(push, "void")
+        return False
+    swap = landing.swap(push)
+    if swap.result == "done":
+        _finish(sweeper, landing, push)
+        return True
+    if swap.result == "stale":
+        raise Blocked("push_unsettled", f"{push.ref} moved while an earlier push was being repeated.")
+    denied = swap.result == "unclear" and denial(sweeper.mirror, push.ref, push.tip)
+    if denied or push.age > PATIENCE:
+        sweeper.claim.settle(push, "void")
+    raise landing.refusal(push, denied or swap.complaint)
+
+
+def _finish(sweeper: Sweeper, landing: Landing, push: Push) -> None:
+    """The ref has the push. Settling comes last, so a crash repeats the steps before it and skips none."""
+    tasks = sweeper.store.tasks([entry.id for entry in push.entries])
+    fresh = [e for e in push.entries if e.id in tasks and tasks[e.id].state not in ("landed", "published")]
+    gone = delete_candidates(sweeper, [entry.id for entry in push.entries])
+    warning = landing.completed(push, [tasks[entry.id] for entry in fresh])
+    for entry in fresh:
+        discard_landed(sweeper.context.home, entry.id)
+        gated = f" It was gated in {push.tip[:10]}, with {push.entries[-1].id}." * (entry.commit != push.tip)
+        sweeper.note(entry.id, f"{landing.verb} as {entry.commit[:10]} on {push.ref}.{gated}")
+    sweeper.claim.settle(push, "landed", warning=warning)
+    sweeper.claim.report(tip=sweeper.tip, deleted_refs=[task_id for task_id in gone if gone[task_id]])
+    if fresh:
+        sweeper.learn(good=len(fresh))
+        sweeper.count("sweep_landings")
+        sweeper.store.observe("sweep_batch_size", len(fresh), repo=sweeper.context.name)

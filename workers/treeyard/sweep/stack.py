@@ -1,0 +1,174 @@
+"""Choosing the tasks of a train, and stacking them on the target."""
+
+import time
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from treeyard.git.merge import Layer, changes_of, stack_commits, try_merge
+from treeyard.git.mirror import candidate_ref
+from treeyard.git.objects import is_ancestor
+from treeyard.git.push import delete_mirror_refs, mirror_refs, remote_refs
+from treeyard.sweep import feedback
+from treeyard.sweep.blame import mends_target
+from treeyard.sweep.landing.protocol import Landing
+from treeyard.sweep.message import commit_message
+from treeyard.sweep.sweeper import Sweeper, SweepResult, TrainCar
+from treeyard_queue import Task
+from treeyard_queue.sweeps import Resolver
+
+MOST_CONSIDERED = 2000
+"""Tasks looked at for one train."""
+RIGHT_OF_WAY_RACES = 3
+RIGHT_OF_WAY_SECONDS = 3600
+_LEAST_PAGE = 16
+
+
+def gives_way(task: Task, paths: Iterable[str], resolving: Mapping[str, Resolver], waited: float) -> bool:
+    """Whether to wait for a task that is resolving one of these paths and has lost often, so that it wins."""
+    if mends_target(task) or waited > RIGHT_OF_WAY_SECONDS:
+        return False
+    rivals = (resolving[path] for path in paths if path in resolving)
+    return any(rival.races >= RIGHT_OF_WAY_RACES and rival.races > task.races for rival in rivals)
+
+
+@dataclass
+class Stack:
+    """The tasks of one train, each on top of the one before it or, where landings do not stack, on the target."""
+
+    sweeper: Sweeper
+    landing: Landing
+    size: int
+    cars: list[TrainCar] = field(default_factory=list)
+    _result: SweepResult = field(default_factory=SweepResult)
+
+    def fill(self, *, skip: Collection[str], target_red: bool) -> SweepResult:
+        """Take up to `size` tasks in contract order, but first those that may mend the target if it is red.
+
+        One that cannot go on the target is sent back. One that only cannot go on this train waits for the next.
+        """
+        sweeper, seen = self.sweeper, set(skip)
+        while len(self.cars) < self.size and len(seen) < MOST_CONSIDERED:
+            page = min(max(self.size - len(self.cars), _LEAST_PAGE), MOST_CONSIDERED)
+            view = sweeper.claim.view(page, skip=seen, menders_of=sweeper.tip if target_red else None)
+            self._result |= SweepResult(considered=len(view.ready))
+            if view.ready:
+                self._add(view.ready, view.resolving)
+            if len(view.ready) < page:
+                break
+            seen.update(task.id for task in view.ready)
+        return self._result
+
+    def _add(self, tasks: Sequence[Task], resolving: Mapping[str, Resolver]) -> None:
+        tasks = self._on_target(self._fetched(tasks))
+        pairs = [(task.base or "", task.candidate or "") for task in tasks]
+        paths, line = {}, []
+        for task, changes in zip(tasks, changes_of(self.sweeper.mirror.git, pairs), strict=True):
+            paths[task.id] = {change.path for change in changes}
+            if gives_way(task, paths[task.id], resolving, time.time() - _ready_at(task)):
+                continue
+            if block := self.landing.obstacle(changes):
+                self._result |= SweepResult(block=block)
+            else:
+                line.append(task)
+        while line and (room := self.size - len(self.cars)):
+            del line[: self._stack(line[: room if self.landing.stacks else 1], paths)]
+
+    def _send_back(
+        self, task: Task, code: str, message: str, feedback: str | None = None, paths: Sequence[str] = ()
+    ) -> None:
+        """With feedback the agent gets a round, which is free: other changes came first. Without, none."""
+        self.sweeper.send_back(task, code, message, feedback, race=bool(feedback), paths=paths)
+        self._result |= SweepResult(again=True)
+
+    def _fetched(self, tasks: Sequence[Task]) -> list[Task]:
+        """Those whose recorded commit is in the mirror, or can be brought there."""
+        mirror, prefix = self.sweeper.mirror, candidate_ref("")
+
+        def fetch() -> dict[str, str]:
+            here = mirror_refs(mirror, prefix)
+            wanted = {candidate_ref(task.id): task.candidate for task in tasks}
+            if lacking := [ref for ref in wanted if here.get(ref) != wanted[ref]]:
+                there = remote_refs(mirror, prefix)
+                mirror.fetch_target(*(f"+{ref}:{ref}" for ref in lacking if there.get(ref) == wanted[ref]))
+                # Left by tasks that another host has landed since.
+                if spent := here.keys() - there.keys() - wanted.keys():
+                    delete_mirror_refs(mirror, sorted(spent))
+                here = mirror_refs(mirror, prefix)
+            return here
+
+        here, kept = self.sweeper.retried(fetch), []
+        for task in tasks:
+            if here.get(candidate_ref(task.id)) == task.candidate:
+                kept.append(task)
+            else:
+                message = (
+                    f"{candidate_ref(task.id)} no longer holds the commit that was gated. It is made again."
+                )
+                self._send_back(task, "candidate_lost", message)
+        return kept
+
+    def _on_target(self, tasks: Sequence[Task]) -> list[Task]:
+        """Merging a candidate whose base was rewound away would bring the removed commits back."""
+        sweeper = self.sweeper
+
+        def strangers() -> set[str]:
+            bases = {task.base or "" for task in tasks} - {sweeper.tip}
+            if not bases:
+                return set()
+            asked = "".join(f"{commit}\n" for commit in [*bases, f"^{sweeper.tip}"]).encode()
+            return bases & set(sweeper.mirror.git("rev-list", "--stdin", stdin=asked).text.split())
+
+        if off := strangers():
+            # A task that was handed over a moment ago may know of a newer target than we do.
+            newest = sweeper.retried(sweeper.mirror.fetch_target)
+            self._result |= SweepResult(again=newest != sweeper.tip)
+            for task in tasks:
+                if task.base in off and not is_ancestor(sweeper.mirror.git, task.base, newest):
+                    message = (
+                        f"{sweeper.mirror.branch} was rewound past its base. It is moved to the new tip."
+                    )
+                    self._send_back(task, "target_rewound", message)
+        return [task for task in tasks if task.base not in off]
+
+    def _stack(self, tasks: Sequence[Task], paths: Mapping[str, set[str]]) -> int:
+        """Add cars, and return how many of the tasks are dealt with."""
+        sweeper, git = self.sweeper, self.sweeper.mirror.git
+        top = self.cars[-1].commit if self.cars and self.landing.stacks else sweeper.tip
+        layers = [Layer(t.candidate or "", commit_message(t), int(_ready_at(t))) for t in tasks]
+        no_ff = sweeper.context.repo.merge == "no-ff"
+        commits = stack_commits(git, top, layers, no_ff=no_ff, identity=sweeper.identity)
+        made = [commit for commit in commits if commit]
+        merged = dict(zip(made, changes_of(git, list(zip([top, *made], made, strict=False))), strict=True))
+        for number, (task, commit) in enumerate(zip(tasks, commits, strict=True), 1):
+            if commit is None:
+                self._send_back_if_unmergeable(task, sorted(paths[task.id]))
+            elif {change.path for change in merged[commit]} <= paths[task.id]:
+                self.cars.append(TrainCar(task, top, commit))
+                top = commit
+            else:
+                # Git followed a rename, to a path that no scope check has seen.
+                if top == sweeper.tip:
+                    message = (
+                        "Files that it changes were renamed on the target. It is rebased and checked again."
+                    )
+                    self._send_back(task, "paths_moved", message)
+                return number
+        return len(tasks)
+
+    def _send_back_if_unmergeable(self, task: Task, paths: Sequence[str]) -> None:
+        sweeper, branch = self.sweeper, self.sweeper.mirror.branch
+        merge = try_merge(sweeper.mirror.git, sweeper.tip, task.candidate or "")
+        if merge.conflicts is not None:
+            paths = merge.conflicts or paths
+            message = f"It conflicts with {branch} in {', '.join(paths[:5])}{' and more' * (len(paths) > 5)}."
+            told = feedback.for_conflict(sweeper, task, paths)
+            self._send_back(task, "conflict", message, told, paths)
+        elif merge.changes_nothing:
+            told = feedback.for_nothing_left(sweeper, task, paths)
+            message = f"{branch} already has all of its change."
+            self._send_back(task, "no_changes", message, told, paths)
+
+
+def _ready_at(task: Task) -> float:
+    assert task.updated_at
+    return task.updated_at.timestamp()

@@ -1,0 +1,1 @@
+"""What `setup` made, and giving it to workspaces. Start at `seed.py`."""

@@ -1,0 +1,186 @@
+"""Running `setup` and `warm` in a workspace, which leaves a private template there."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from treeyard.base.faults import MustWait, WorkFailed
+from treeyard.base.lease_guard import LeaseGuard
+from treeyard.base.secrecy import secrets_in
+from treeyard.disk.mtimes import read_mtimes
+from treeyard.disk.search import files_containing
+from treeyard.disk.space import disk_full, disk_is_to_blame
+from treeyard.disk.transfer import copy, remove, throw_away
+from treeyard.disk.tree import delete, names_in, open_folder
+from treeyard.ecosystems.known import CREDENTIALS, DOWNLOADS
+from treeyard.git.objects import Listing
+from treeyard.sandbox import Output
+from treeyard.settings import Command, argv_of, shown
+from treeyard.templates import snapshot
+from treeyard.templates.inputs import folders_read_whole, key_of
+from treeyard.templates.opened_files import watching
+from treeyard.templates.template import MANIFEST, SOURCES, Manifest, Sources, Template, shared_templates
+from treeyard.workspace import RepoContext, Workspace, task_workspace
+from treeyard.workspace.workspace import PRIVATE
+
+DOWNLOADS_LIFE = 30 * 86400
+"""Caches only grow, so they start afresh after this long."""
+_TAIL = 6000
+# An agent keeps its own state in these too, so only what `setup` put in them is ever replaced.
+_SHARED_IN_HOME = {".cache", ".config", ".local", ".local/bin", ".local/share", ".local/state"}
+# Owners look different in the sandbox, so a `git status` in `setup` would read, and make inputs of, all files.
+_TRUST_INDEX = {
+    "GIT_CONFIG_COUNT": "1",
+    "GIT_CONFIG_KEY_0": "core.checkStat",
+    "GIT_CONFIG_VALUE_0": "minimal",
+}
+
+
+def install(
+    workspace: Workspace, commit: str, files: Listing, output: Output, earlier: Template | None = None
+) -> Template:
+    """Run `setup`, then `warm`, and undo what they did to tracked files.
+
+    Given an `earlier` template, whose outputs are already in the worktree, only `warm` runs.
+    """
+    context, folder = workspace.context, workspace.root / PRIVATE
+    downloads_since = _prepare(workspace, earlier)
+    snapshot.take_snapshot(workspace, commit, files)
+    try:
+        with watching(workspace.work, files if context.repo.setup and not earlier else {}) as opened:
+            if context.repo.setup and not earlier:
+                _run(workspace, "setup", context.repo.setup, output)
+    except (WorkFailed, MustWait):
+        undo_unfinished_setup(workspace)
+        raise
+    warm = _warm(workspace, output)
+    left = snapshot.restore_snapshot(workspace)
+    if left.altered:
+        note = (
+            f"setup changed {len(left.altered)} tracked file(s), such as {left.altered[0]!r}; that is undone"
+        )
+        output(f"treeyard: {note}\n".encode())
+    before = earlier.manifest if earlier else None
+    paths = _scrub(workspace, (*left.paths, *(before.paths if before else ())))
+    manifest = Manifest(
+        repo=context.name,
+        key=key_of(context, files),
+        commit=commit,
+        built=time.time(),
+        read=before.read if before else {path: files[path] for path in opened if path in files},
+        read_whole=before.read_whole if before else folders_read_whole(files, opened),
+        paths=paths,
+        unignored=(*left.unignored, *(before.unignored if before else ())),
+        home_paths=tuple(_home_contents(folder / "home")),
+        downloads_since=downloads_since,
+        builds=context.repo.warm is not None,
+        warm=warm,
+    )
+    basis = {p: files[p] for p in (files if context.repo.warm else manifest.read).keys() - set(left.altered)}
+    Sources(files=basis, mtimes=read_mtimes(workspace.work, basis)).save(folder / SOURCES)
+    manifest.save(folder / MANIFEST)
+    return Template(folder, manifest)
+
+
+@contextmanager
+def resumed_workspace(context: RepoContext, task_id: str, guard: LeaseGuard) -> Iterator[Workspace]:
+    """A task's workspace, cleared of anything that a killed `setup` left in it."""
+    with task_workspace(context, task_id, guard) as workspace:
+        undo_unfinished_setup(workspace)
+        yield workspace
+
+
+def undo_unfinished_setup(workspace: Workspace) -> None:
+    """Take away what a `setup` that failed or was cut short did, lest it pass for the agent's work."""
+    if snapshot.has_snapshot(workspace):
+        for path in snapshot.restore_snapshot(workspace).paths:
+            remove(workspace.context.home, workspace.work, path)
+        throw_away(workspace.context.home, workspace.root / PRIVATE)
+        snapshot.drop_snapshot(workspace)
+
+
+def _prepare(workspace: Workspace, earlier: Template | None) -> float:
+    """Give `setup` a HOME, TMPDIR and git directory of its own, since it may leave credentials in any."""
+    context, folder = workspace.context, workspace.root / PRIVATE
+    throw_away(context.home, folder)
+    for name in ("home", "tmp"):
+        (folder / name).mkdir(parents=True)
+    copy(workspace.root, folder, ["git"])
+    # Git reads again each file that is as new as the index, which would make an input of every file.
+    later = time.time() + 2
+    if os.path.lexists(folder / "git" / "index"):
+        os.utime(folder / "git" / "index", (later, later), follow_symlinks=False)
+    if earlier:
+        copy(earlier.home, folder / "home", earlier.manifest.home_paths)
+        return earlier.manifest.downloads_since
+    for donor in shared_templates(context.home):
+        since = donor.manifest.downloads_since
+        fit = donor.manifest.repo == context.name and donor.intact and time.time() - since < DOWNLOADS_LIFE
+        if fit and donor.pin(workspace):
+            copy(donor.home, folder / "home", downloads_in(donor.home))
+            return since
+    return time.time()
+
+
+def _warm(workspace: Workspace, output: Output) -> bool:
+    """Code that does not build is for the gates to report, and for a task to mend."""
+    if workspace.context.repo.warm is None:
+        return False
+    try:
+        _run(workspace, "warm", workspace.context.repo.warm, output)
+    except (WorkFailed, MustWait) as failure:
+        output(f"treeyard: {failure.message} Going on without it.\n".encode())
+        return False
+    return True
+
+
+def _run(workspace: Workspace, name: str, command: Command, output: Output) -> None:
+    context, tail = workspace.context, bytearray()
+
+    def keep(chunk: bytes) -> None:
+        output(chunk)
+        tail[:] = (tail + chunk)[-_TAIL:]
+
+    env = _TRUST_INDEX | context.setup_env if name == "setup" else {}
+    ended = workspace.run("setup", argv_of(command), keep, timeout=context.repo.setup_timeout, env=env)
+    if ended.ok:
+        return
+    if disk_is_to_blame(context.settings, tail.decode(errors="replace")):
+        raise disk_full(name)
+    how = f"exited with status {ended.status}" if ended.cause == "exited" else f"was ended ({ended.cause})"
+    message = f"The {name} command `{shown(command)}` {how}."
+    raise WorkFailed("setup_failed", message, f"{message}\n\n{tail.decode(errors='replace')}")
+
+
+def _scrub(workspace: Workspace, paths: tuple[str, ...]) -> tuple[str, ...]:
+    """Remove credentials, and each file that holds a secret of `setup_env`. Returns the paths that remain."""
+    context, folder = workspace.context, workspace.root / PRIVATE
+    secrets = secrets_in(context.setup_env, presumed=True)
+    for name in ("git", "tmp"):
+        throw_away(context.home, folder / name)
+    for path in CREDENTIALS:
+        remove(context.home, folder / "home", path)
+    for root, tops in ((folder / "home", _home_contents(folder / "home")), (workspace.work, paths)):
+        for path in list(files_containing(root, tops, secrets)):
+            delete(root, path)
+    return tuple(sorted(path for path in set(paths) if os.path.lexists(workspace.work / path)))
+
+
+def downloads_in(home: Path) -> list[str]:
+    """The download caches that a HOME has."""
+    found = []
+    for path in DOWNLOADS:
+        with suppress(OSError), open_folder(home, path):
+            found.append(path)
+    return found
+
+
+def _home_contents(home: Path, folder: str = "") -> list[str]:
+    found = []
+    folders = names_in(home, folder, folders_only=True)
+    for name in names_in(home, folder):
+        path = os.path.join(folder, name)
+        found += _home_contents(home, path) if path in _SHARED_IN_HOME and name in folders else [path]
+    return found

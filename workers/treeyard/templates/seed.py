@@ -1,0 +1,250 @@
+"""Giving a workspace its dependencies: by overlay, else by reflink clones, else by running `setup` in it."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from treeyard.base.faults import WorkFailed
+from treeyard.base.stored import Stored
+from treeyard.disk.clone import clone, supports_reflinks
+from treeyard.ecosystems.known import DEPENDENCY_FOLDERS
+from treeyard.git.globs import Globs
+from treeyard.git.objects import Listing, list_files
+from treeyard.git.repository import Repository
+from treeyard.sandbox import Output
+from treeyard.templates import outputs, snapshot
+from treeyard.templates.build import build, share_downloads, sole_builder
+from treeyard.templates.inputs import key_of
+from treeyard.templates.install import install, undo_unfinished_setup
+from treeyard.templates.template import Template, matching, nearest_first
+from treeyard.workspace import Workspace, scratch_workspace
+from treeyard.workspace.workspace import PRIVATE
+
+Method = Literal["overlay", "reflink", "setup", "none"]
+_RECORD = "seeded.json"
+
+
+@dataclass(frozen=True)
+class Seeding:
+    method: Method
+    why: str
+
+
+class SeedRecord(Stored):
+    """How a workspace was last seeded."""
+
+    method: Method = "none"
+    """`none` while a seeding is under way, and once its outputs have been evicted."""
+    why: str = ""
+    template: str = PRIVATE
+    target_key: str = ""
+    """The inputs of the target's commit that the workspace was last seeded for."""
+    paths: tuple[str, ...] = ()
+    home_paths: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, root: Path) -> "SeedRecord":
+        return cls.load(root / _RECORD) or cls()
+
+    def change(self, root: Path, **changes: object) -> "SeedRecord":
+        changed = self.but(**changes)
+        changed.save(root / _RECORD)
+        return changed
+
+
+@dataclass(frozen=True)
+class SeedRequest:
+    """One call of `seed`."""
+
+    workspace: Workspace
+    commit: str
+    files: Listing
+    key: str
+    git: Repository
+    output: Output
+    trusted: bool
+    fresh: bool
+    """Nothing has run here, so the worktree holds the commit and no more."""
+
+
+def seed(
+    workspace: Workspace,
+    commit: str,
+    output: Output,
+    *,
+    trusted: bool,
+    git: Repository | None = None,
+    target: str | None = None,
+) -> Seeding:
+    """Give the worktree the dependencies of `commit`, which it must hold. Quick where it has them.
+
+    `trusted` says that the commit is the target's, so a shared template may be built from it.
+    Otherwise one may be built from `target`. `git` reads a commit that the mirror lacks.
+    Raises `WorkFailed("setup_failed")`.
+    """
+    context, pristine = workspace.context, workspace.pristine
+    if not (context.repo.setup or context.repo.warm):
+        return Seeding("none", "the repo has no setup")
+    git = git or context.mirror.git
+    files = pristine.files if pristine and pristine.commit == commit else list_files(git, commit)
+    fresh = bool(pristine and pristine.commit == commit) and not (workspace.root / _RECORD).exists()
+    try:
+        return _seed(
+            SeedRequest(workspace, commit, files, key_of(context, files), git, output, trusted, fresh), target
+        )
+    finally:
+        workspace.overlay_on(_lower_layers(workspace))
+
+
+def installed_in(workspace: Workspace) -> frozenset[str]:
+    """The reconstructible paths that `setup` made, such as `.venv`."""
+    listed, paths = Globs(workspace.context.repo.reconstructible), SeedRecord.of(workspace.root).paths
+    return frozenset(
+        path for path in paths if DEPENDENCY_FOLDERS.intersection(path.split("/")) or path in listed
+    )
+
+
+def _seed(request: SeedRequest, target: str | None) -> Seeding:
+    workspace = request.workspace
+    seeded = SeedRecord.of(workspace.root)
+    if not _still_good(request, seeded):
+        undo_unfinished_setup(workspace)
+        try:
+            seeded = _seed_anew(request, seeded, request.commit if request.trusted else target)
+        except WorkFailed:
+            # The agent that must now mend the lockfile is better off with the old dependencies than none.
+            if seeded.method == "overlay":
+                seeded.change(workspace.root)
+            raise
+    if request.trusted and seeded.target_key != request.key:
+        seeded.change(workspace.root, target_key=request.key)
+    return Seeding(seeded.method, seeded.why)
+
+
+def _lower_layers(workspace: Workspace) -> dict[str, Path]:
+    """What to show beneath each mount. A shared template stays pinned while the workspace is held."""
+    if not workspace.context.sandbox.overlays or (seeded := SeedRecord.of(workspace.root)).method == "none":
+        return {}
+    if (template := _template_in_use(workspace, seeded)) is None:
+        return {}
+    layers = {"work": template.tree} if seeded.method == "overlay" and template.manifest.paths else {}
+    return layers | dict.fromkeys(outputs.HOMES if template.manifest.home_paths else (), template.home)
+
+
+def note_eviction(root: Path) -> None:
+    """Call before taking outputs away. An overlay's are in its template, and come back by themselves."""
+    if (seeded := SeedRecord.of(root)).method in ("reflink", "setup"):
+        seeded.change(root, method="none")
+
+
+def _still_good(request: SeedRequest, seeded: SeedRecord) -> bool:
+    workspace = request.workspace
+    if seeded.method == "none" or (seeded.method == "overlay" and not workspace.context.sandbox.overlays):
+        return False
+    if (template := _template_in_use(workspace, seeded)) is None:
+        return False
+    # A task that comes back keeps the dependencies that its agent chose, unless the target's have moved.
+    own = request.trusted and seeded.template == PRIVATE and seeded.target_key == request.key
+    if not (own or template.serves(request.key, request.files)):
+        return False
+    if not request.trusted:
+        outputs.outdate_changes(template, workspace.work, request.files)
+    return True
+
+
+def _template_in_use(workspace: Workspace, seeded: SeedRecord) -> Template | None:
+    if seeded.template == PRIVATE:
+        return Template.at(workspace.root / PRIVATE)
+    template = Template.at(workspace.context.home.templates / seeded.template)
+    return template if template and template.intact and template.pin(workspace) else None
+
+
+def _seed_anew(request: SeedRequest, seeded: SeedRecord, target: str | None) -> SeedRecord:
+    workspace, root = request.workspace, request.workspace.root
+    context = workspace.context
+    method: Method = (
+        "overlay" if context.sandbox.overlays else "reflink" if supports_reflinks(root) else "setup"
+    )
+    template = _shared_template(request, target) if method != "setup" else None
+    why = _why(method, template)
+    if not (template and template.manifest.movable):
+        template = None
+    seeded = seeded.but(method="none")
+    if template:
+        seeded = seeded.but(paths=tuple({*seeded.paths, *template.manifest.paths}))
+    if not request.fresh or method != "overlay":
+        seeded.change(root)
+    if not request.fresh:
+        outputs.clear_worktree(workspace, seeded.paths)
+    if template and method == "reflink":
+        try:
+            clone(template.tree, workspace.work, template.manifest.paths)
+        except (FileExistsError, NotADirectoryError):
+            template, why = None, "the worktree has files of its own where the template's belong"
+    if template is None:
+        method, template = "setup", _install_here(request)
+    elif request.fresh:
+        outputs.align_to(template, workspace.work, request.files)
+    elif template.manifest.builds:
+        outputs.outdate(template, workspace.work, request.files)
+    outputs.fill_homes(workspace, template, seeded.home_paths)
+    outputs.hide_from_git(workspace, template)
+    snapshot.drop_snapshot(workspace)
+    return seeded.change(
+        root,
+        method=method,
+        why=why,
+        template=template.folder.name,
+        target_key=request.key if request.trusted else seeded.target_key,
+        paths=template.manifest.paths,
+        home_paths=template.manifest.home_paths,
+    )
+
+
+def _shared_template(request: SeedRequest, target: str | None) -> Template | None:
+    """The nearest that matches, pinned. If there is none, and the target would give one, build that."""
+    workspace, context = request.workspace, request.workspace.context
+
+    def find() -> Template | None:
+        found = nearest_first(matching(context.home, request.key, request.files), request.git, request.commit)
+        return next((each for each in found if each.pin(workspace)), None)
+
+    if (template := find()) or target is None:
+        return template
+    files = request.files if target == request.commit else list_files(context.mirror.git, target)
+    if key_of(context, files) != request.key:
+        return None
+    with sole_builder(context, request.key, workspace.guard):
+        if not matching(context.home, request.key, files):
+            # A change may be what mends the target's `setup`.
+            forgiven = () if request.trusted else (WorkFailed,)
+            with (
+                suppress(*forgiven),
+                scratch_workspace(context, target, workspace.guard, resources=False) as scratch,
+            ):
+                build(scratch, request.output)
+        return find()
+
+
+def _install_here(request: SeedRequest) -> Template:
+    workspace, context = request.workspace, request.workspace.context
+    private = install(workspace, request.commit, request.files, request.output)
+    if request.trusted and request.fresh:
+        with sole_builder(context, request.key, workspace.guard):
+            if not matching(context.home, request.key, request.files):
+                share_downloads(workspace, private)
+    return private
+
+
+def _why(method: Method, template: Template | None) -> str:
+    if method == "setup":
+        return "there is no overlay here, and the filesystem has no reflinks"
+    if template is None:
+        return "the change alters an input of setup"
+    if not template.manifest.movable:
+        return (
+            "what setup makes holds its own path, as a .venv does, and only the sandbox keeps that the same"
+        )
+    source = f"the template of {template.manifest.commit[:10]}"
+    return f"{source} has the same inputs" + (", and there is no overlay here" if method == "reflink" else "")

@@ -1,0 +1,107 @@
+"""Treeyard's own git work on an agent's worktree: the host's side of `collect.sh`."""
+
+import os
+import stat
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from treeyard.base.excerpt import Excerpt
+from treeyard.base.faults import WorkFailed
+from treeyard.disk.space import disk_full, disk_is_to_blame
+from treeyard.disk.tree import delete
+from treeyard.git.repository import TIMEOUT
+from treeyard.workspace.checkout import git_files
+from treeyard.workspace.workspace import Workspace
+
+_SCRIPT = Path(__file__).with_suffix(".sh").read_text()
+_GATED = "gated"
+_FOR_EVER = 2**33
+
+
+@dataclass(frozen=True)
+class Collector:
+    workspace: Workspace
+    branch: str
+    subject: str
+
+    @property
+    def pack(self) -> Path:
+        """What `collect` packed."""
+        return self.workspace.root / "outbox" / "pack"
+
+    def collect(self, onto: str) -> str:
+        """Commit whatever the agent left, as a descendant of `onto`, and return that commit."""
+        self.tidy(onto)
+        return self._run(onto, "collect").strip()
+
+    def move(self, onto: str, base: str, work: str) -> list[str]:
+        """Replay `base..work` on `onto`, and return the paths that conflict."""
+        return self._run(onto, "move", base, work).splitlines()
+
+    def note_unread_files(self) -> None:
+        """Mark the second in which git, which counts whole seconds, could miss a file copied with its times."""
+        now = time.time()
+        for name, when in (("vouched", now), ("vouched-until", now + 1)):
+            (self.workspace.root / "outbox" / name).touch()
+            os.utime(self.workspace.root / "outbox" / name, (when, when))
+
+    def mark_gating(self, *, over: bool) -> None:
+        """What changes between the two calls is the gates' doing, and no part of the work."""
+        mark = self.workspace.root / "inbox" / _GATED
+        delete(self.workspace.root / "outbox", "noted")
+        mark.touch()
+        os.utime(mark, (time.time() if over else _FOR_EVER,) * 2)
+
+    def note_what_gates_left(self, onto: str) -> None:
+        """Call where a person may come next: a file that they move or delete has no newer mtime to show it."""
+        if (self.workspace.root / "inbox" / _GATED).exists():
+            with suppress(WorkFailed):
+                self._run(onto, "note")
+
+    def tidy(self, onto: str) -> None:
+        """Undo what gates did to the files. Not done straight after them, so that a person can look."""
+        mark = self.workspace.root / "inbox" / _GATED
+        if mark.exists():
+            # A gate that wrecked the git directory leaves nothing to compare with. `collect` mends that.
+            with suppress(WorkFailed):
+                self._run(onto, "tidy", str(self.workspace.inside("inbox") / _GATED))
+            mark.unlink()
+
+    def _run(self, onto: str, *step: str) -> str:
+        """A git that was killed looks like one that refused, so only a failure that repeats is the work's."""
+        with suppress(WorkFailed):
+            return self._run_once(onto, *step)
+        return self._run_once(onto, *step)
+
+    def _run_once(self, onto: str, *step: str) -> str:
+        workspace, outbox = self.workspace, self.workspace.root / "outbox"
+        for name in ("git", "result", "pack", "errors"):
+            delete(outbox, name)
+        for name, text in git_files(onto, self.branch, workspace.context.mirror.branch).items():
+            (outbox / "git" / name).parent.mkdir(parents=True, exist_ok=True)
+            (outbox / "git" / name).write_text(text)
+        (outbox / "git" / "objects" / "info" / "alternates").unlink()
+        (outbox / "result").write_text("")
+        folders = {"own": "git", "outbox": "outbox", "objects": "objects"}
+        env = {variable: str(workspace.inside(name)) for variable, name in folders.items()}
+        env |= {
+            "onto": onto,
+            "branch": self.branch,
+            "target": workspace.context.mirror.branch,
+            "subject": self.subject,
+        }
+        said = Excerpt()
+        if not workspace.run(
+            "git", ("sh", "-c", _SCRIPT, "collect.sh", *step), said, timeout=TIMEOUT, env=env
+        ).ok:
+            if disk_is_to_blame(workspace.context.settings, str(said)):
+                raise disk_full("git's work")
+            raise WorkFailed("bad_change", f"Git cannot take the worktree as it stands: {str(said).strip()}")
+        # Git has read the agent's own config in there, so what it leaves is trusted no more than the worktree.
+        for file in (outbox / "result", self.pack):
+            if os.path.lexists(file) and not stat.S_ISREG(file.lstat().st_mode):
+                delete(outbox, file.name)
+                raise WorkFailed("bad_change", "Git's result was replaced while the work was collected.")
+        return (outbox / "result").read_text(errors="replace")

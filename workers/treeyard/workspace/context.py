@@ -1,0 +1,35 @@
+"""One repo on one host."""
+
+import os
+from dataclasses import dataclass
+from functools import cached_property
+
+from treeyard.base.home import Home
+from treeyard.git.mirror import Mirror
+from treeyard.sandbox import Sandbox
+from treeyard.settings import RepoSettings, Settings
+
+
+@dataclass(frozen=True)
+class RepoContext:
+    """All that the workspaces of one repo on one host have in common."""
+
+    settings: Settings
+    name: str
+    sandbox: Sandbox
+
+    @property
+    def repo(self) -> RepoSettings:
+        return self.settings.repos[self.name]
+
+    @property
+    def home(self) -> Home:
+        return self.settings.state
+
+    @property
+    def setup_env(self) -> dict[str, str]:
+        return {name: os.environ[name] for name in self.repo.setup_env if name in os.environ}
+
+    @cached_property
+    def mirror(self) -> Mirror:
+        return Mirror.of(self.home, self.repo)

@@ -1,0 +1,113 @@
+"""Getting hold of a workspace, and letting go of it."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from secrets import token_hex
+
+import psutil
+
+from treeyard.base.faults import MustWait
+from treeyard.base.home import Home
+from treeyard.base.lease_guard import LeaseGuard
+from treeyard.base.locks import Lock, folder_lock_file, try_lock, wait_for_lock
+from treeyard.disk.transfer import throw_away
+from treeyard.workspace.checkout import check_out
+from treeyard.workspace.context import RepoContext
+from treeyard.workspace.record import RECORD, SET_ASIDE
+from treeyard.workspace.resources import acquire, release
+from treeyard.workspace.workspace import Workspace
+
+COURTESY_SECONDS = 2.0
+"""A healthy worker that has just handed the task back may still be running `release`."""
+PATIENCE_SECONDS = 8.0
+
+
+@contextmanager
+def held(context: RepoContext, root: Path, guard: LeaseGuard, lock: Lock) -> Iterator[Workspace]:
+    """Take over the lock of `root`. Commands hold it too, so it outlasts a worker that is killed."""
+    with lock:
+        workspace = Workspace(context, root, replace(guard, locks=(*guard.locks, lock.fileno())))
+        try:
+            yield workspace
+        finally:
+            workspace.unpin_all()
+            if workspace.acquired:
+                release(workspace)
+
+
+@contextmanager
+def task_workspace(context: RepoContext, task_id: str, guard: LeaseGuard) -> Iterator[Workspace]:
+    """Hold a task's workspace, which may not exist yet.
+
+    The caller has the task's lease, so a worker that still holds the workspace is stale, and is killed.
+    """
+    home, root = context.home, context.home.workspaces / task_id
+    lock = wait_for_lock(home, root, guard, COURTESY_SECONDS)
+    if lock is None:
+        _kill_stale_holder(home, root, guard)
+        lock = wait_for_lock(home, root, guard, PATIENCE_SECONDS)
+    if lock is None:
+        raise MustWait("workspace_busy", "Maintenance or an earlier attempt still holds the workspace.", 5)
+    lock.write(_identity(psutil.Process()))
+    with held(context, root, guard, lock) as workspace:
+        try:
+            yield workspace
+        finally:
+            with suppress(FileNotFoundError):
+                os.utime(root / RECORD)
+
+
+@contextmanager
+def scratch_workspace(
+    context: RepoContext, commit: str, guard: LeaseGuard, *, resources: bool = True
+) -> Iterator[Workspace]:
+    """A checkout of a commit of the mirror. It holds nobody's work, and is discarded on the way out."""
+    root = context.home.scratch / f"scratch-{token_hex(8)}"
+    lock = try_lock(context.home, root)
+    assert lock, "nobody else knows this name"
+    with held(context, root, guard, lock) as workspace:
+        try:
+            check_out(workspace, commit, context.mirror.branch)
+            if resources:
+                acquire(workspace)
+            yield workspace
+        finally:
+            release(workspace)
+            throw_away(context.home, root)
+
+
+def set_aside(workspace: Workspace) -> Path:
+    """Keep the workspace whole under another name until `keep_failed`, and free its own."""
+    release(workspace)
+    root = workspace.root
+    os.utime(root / RECORD)
+    return root.rename(root.with_name(f"{root.name}{SET_ASIDE}{time.time_ns():x}"))
+
+
+def discard_landed(home: Home, task_id: str) -> bool:
+    """Rename a landed task's workspace away. Maintenance sees to one in use, and to a pending `release`."""
+    root = home.workspaces / task_id
+    if not root.exists() or (lock := try_lock(home, root)) is None:
+        return False
+    with lock:
+        throw_away(home, root)
+    return True
+
+
+def _kill_stale_holder(home: Home, root: Path, guard: LeaseGuard) -> None:
+    """Only a task's worker leaves its identity in the lock, so maintenance is never killed."""
+    with suppress(FileNotFoundError, psutil.Error):
+        if identity := folder_lock_file(home, root).read_text():
+            holder = psutil.Process(int(identity.split()[0]))
+            # Our own lease is checked last: a worker that was frozen on its way here is itself the stale one.
+            if holder.pid != os.getpid() and _identity(holder) == identity and guard.holds:
+                holder.kill()
+
+
+def _identity(process: psutil.Process) -> str:
+    # Counted from boot, so that setting the clock does not change it.
+    return f"{process.pid} {process.create_time() - psutil.boot_time():.2f}"

@@ -1,0 +1,68 @@
+"""What a workspace is given from outside itself: a block of ports, and what the `acquire` hook makes.
+
+A pending release is kept outside the workspace, so it outlives one that is discarded while `release` fails.
+"""
+
+from contextlib import nullcontext
+from pathlib import Path
+
+import structlog
+
+from treeyard.base.home import Home
+from treeyard.hooks.env_file import write_env_file
+from treeyard.hooks.ports import take_block
+from treeyard.hooks.resource import PendingRelease, Resource, hook_env
+from treeyard.settings import Hooks, Settings
+from treeyard.workspace.record import RECORD, WorkspaceRecord
+from treeyard.workspace.workspace import Acquired, Workspace
+
+
+def acquire(workspace: Workspace) -> None:
+    """Take a port block, run the `acquire` hook and write `.env.test`. Raises `Transient`."""
+    if workspace.acquired:
+        return
+    context, root = workspace.context, workspace.root
+    record = WorkspaceRecord.load(root / RECORD)
+    assert record, "check_out comes first"
+    port, holder = take_block(context.settings.sandbox)
+    workspace.acquired = Acquired(ports=holder)
+    try:
+        run_pending_release(context.settings, root)
+        unique = f"{context.home.host}/{root.parent.name}/{root.name}".encode()
+        resource = Resource(context.repo.hooks, context.settings.folder, release_file(context.home, root))
+        values = resource.acquire(
+            hook_env(context.name, root.name, workspace.work, unique) | {"PORT": str(port)}
+        )
+        workspace.acquired = Acquired({"PORT": str(port), "TREEYARD_SECRET": record.secret} | values, holder)
+        if not record.tracks_env_file:
+            write_env_file(workspace.work, workspace.acquired.env)
+    except BaseException:
+        release(workspace)
+        raise
+
+
+def release(workspace: Workspace) -> None:
+    """Undo `acquire`. A `release` hook that fails is left to maintenance."""
+    acquired, workspace.acquired = workspace.acquired, None
+    with (acquired and acquired.ports) or nullcontext():
+        run_pending_release(workspace.context.settings, workspace.root)
+
+
+def run_pending_release(settings: Settings, root: Path) -> bool:
+    """False if there is one and it fails."""
+    file = release_file(settings.state, root)
+    if (pending := PendingRelease.load(file)) is None:
+        return True
+    hooks = settings.repos[pending.repo].hooks if pending.repo in settings.repos else Hooks()
+    if complaint := Resource(hooks, settings.folder, file).release():
+        structlog.get_logger().warning("release hook failed", workspace=root.name, why=complaint)
+    return complaint is None
+
+
+def release_file(home: Home, root: Path) -> Path:
+    return home.path / "owed" / root.parent.name / f"{root.name}.json"
+
+
+def awaiting_release(home: Home) -> list[Path]:
+    """The workspaces, whether or not they still exist, for which `release` has yet to succeed."""
+    return [home.path / file.parent.name / file.stem for file in sorted(home.path.glob("owed/*/*.json"))]

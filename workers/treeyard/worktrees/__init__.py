@@ -1,1 +1,0 @@
-"""Warm workspaces for agents that a person drives: ordinary linked worktrees of their own repo."""
