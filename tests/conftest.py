@@ -5,6 +5,7 @@ import pytest
 import redis
 from hypothesis import settings
 
+from tests.support.inline_yard import InlineYard
 from tests.support.redis_server import RedisServer
 from tests.support.yard import Yard
 from treeyard_queue import Client
@@ -50,5 +51,16 @@ def make_yard(tmp_path):
 
         def make(files=None, name="yard", **config):
             return stack.enter_context(closing(Yard(tmp_path / name, files, **config)))
+
+        yield make
+
+
+@pytest.fixture
+def make_inline_yard(tmp_path, redis_url):
+    """Makes an `InlineYard`, with the arguments of `make_yard`. Those of one test are hosts of one fleet."""
+    with ExitStack() as stack:
+
+        def make(files=None, name="yard", **config):
+            return stack.enter_context(closing(InlineYard(tmp_path / name, redis_url, files, **config)))
 
         yield make

@@ -1,8 +1,4 @@
-from contextlib import closing
-
 import pytest
-
-from tests.support.yard import Yard
 
 FILES = {
     ".gitignore": "*.log\nbuild/\n",
@@ -12,14 +8,11 @@ FILES = {
 }
 
 
-@pytest.fixture(scope="module")
-def yard(tmp_path_factory):
-    """One running yard for a module's tests, each of which keeps to files of its own."""
-    gates = {"good": "if grep -rs BAD src; then echo found it; exit 3; fi; echo ran > gate-dropping.txt"}
-    with closing(
-        Yard(tmp_path_factory.mktemp("yard"), FILES, gates=gates, env={"AGENT_KEY": "sk-very-secret"})
-    ) as yard:
-        yard.config["agents"]["script"]["env"] = ["AGENT_KEY"]
-        yard.save()
-        yard.up()
-        yield yard
+@pytest.fixture
+def yard(make_inline_yard):
+    return make_inline_yard(
+        FILES,
+        gates={"good": "if grep -rs BAD src; then echo found it; exit 3; fi; echo ran > gate-dropping.txt"},
+        agents={"script": {"command": 'sh -e "$TREEYARD_PROMPT_FILE"', "env": ["AGENT_KEY"]}},
+        env={"AGENT_KEY": "sk-very-secret"},
+    )

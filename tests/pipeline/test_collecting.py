@@ -57,22 +57,20 @@ def test_an_edit_that_git_was_told_to_overlook_lands_and_a_hidden_file_stays(yar
     assert [yard.show(f"src/told/{name}") for name in "abc"] == ["newer", "newer", "old"]
 
 
-def test_a_file_whose_line_ends_its_attributes_would_change_counts_only_once_it_is_touched(make_yard):
-    yard = make_yard({f"{name}.bat": "a\r\nb\r\n" for name in ("left", "edited", "mode")}, bare=True)
+def test_a_file_whose_line_ends_its_attributes_would_change_counts_only_once_it_is_touched(make_inline_yard):
+    yard = make_inline_yard({f"{name}.bat": "a\r\nb\r\n" for name in ("left", "edited", "mode")}, bare=True)
     write(yard.checkout, {".gitattributes": "*.bat text eol=crlf\n"})
     git(yard.checkout, "add", ".gitattributes")
     git(yard.checkout, "commit", "-m", "Add attributes")
     git(yard.checkout, "push", "origin", "main")
-    yard.up()
     task = yard.run("a", "touch *.bat; echo c >> edited.bat; chmod +x mode.bat", max_rounds=1)
     assert task.state == "landed", task.reason
     assert git(yard.target, "show", "--format=", "--name-only", "main").split() == ["edited.bat", "mode.bat"]
 
 
-def test_a_tool_of_the_sweeps_gates_cannot_be_replaced_by_committing_over_it(make_yard):
+def test_a_tool_of_the_sweeps_gates_cannot_be_replaced_by_committing_over_it(make_inline_yard):
     setup = "mkdir .venv node_modules; echo '*' > .venv/.gitignore; echo false | tee .venv/t node_modules/t"
-    yard = make_yard({".gitignore": "node_modules/\n"}, repo={"setup": setup}, gates={"t": "true"})
-    yard.up()
+    yard = make_inline_yard({".gitignore": "node_modules/\n"}, repo={"setup": setup}, gates={"t": "true"})
     yard.add("forced", "echo true > .venv/t; git add -f .venv/t", max_rounds=1)
     yard.add("linked", "rm -r node_modules; mkdir f; echo true > f/t; ln -s f node_modules", max_rounds=1)
     for name in ("forced", "linked"):
@@ -149,9 +147,8 @@ def test_a_change_that_breaks_a_rule_is_refused_before_anything_is_pushed(yard, 
     assert "sk-very-secret" not in yard.log(name) + yard.client.diff(name) + task.reason.message
 
 
-def test_no_ff_keeps_the_agents_commits_unless_one_holds_what_must_not_enter_history(make_yard):
-    yard = make_yard(repo={"merge": "no-ff"}, bare=True)
-    yard.up()
+def test_no_ff_keeps_the_agents_commits_unless_one_holds_what_must_not_enter_history(make_inline_yard):
+    yard = make_inline_yard(repo={"merge": "no-ff"}, bare=True)
     yard.add("clean", "touch a; git add .; git commit -qm 'Add a'; touch b")
     yard.add("leaky", f"echo x > .env; {SAVE}; git rm -q .env; touch c; {SAVE}")
     yard.add("forged", "touch d; git add .; git commit -qm d -m 'Treeyard-Task: clean'")
@@ -162,18 +159,18 @@ def test_no_ff_keeps_the_agents_commits_unless_one_holds_what_must_not_enter_his
     assert history.count("Treeyard-Task: clean") == 1
 
 
-def test_the_workers_own_git_variables_have_no_effect_and_no_sandbox_is_needed(make_yard, tmp_path):
+def test_the_workers_own_git_variables_have_no_effect_and_no_sandbox_is_needed(make_inline_yard, tmp_path):
     stray = {"GIT_DIR": str(tmp_path), "GIT_INDEX_FILE": str(tmp_path / "index"), "GIT_EDITOR": "false"}
-    yard = make_yard(sandbox={"kind": "none"}, gates={"any": "git status"}, env=stray)
-    yard.up()
+    yard = make_inline_yard(sandbox={"kind": "none"}, gates={"any": "git status"}, env=stray)
     assert yard.run("a", f"touch a; {SAVE}; touch b; rm .git").state == "landed"
     assert yard.files() == ["README.md", "a", "b"]
     assert not (tmp_path / "index").exists()
 
 
-def test_edits_that_keep_a_files_size_and_times_are_seen_though_git_hashes_no_untouched_file(make_yard):
-    yard = make_yard({name: f"{name}\n" for name in "abcde"})
-    yard.up()
+def test_edits_that_keep_a_files_size_and_times_are_seen_though_git_hashes_no_untouched_file(
+    make_inline_yard,
+):
+    yard = make_inline_yard({name: f"{name}\n" for name in "abcde"})
     script = 'test -z "$(git diff-files)"; cp -p a b; mv c d; echo x > e; git add -A; git commit -qm work'
     assert yard.run("quick", script, max_rounds=1).state == "landed"
     assert {name: yard.show(name) for name in yard.files()} == {"a": "a", "b": "a", "d": "c", "e": "x"}

@@ -1,5 +1,6 @@
 import re
 from pathlib import Path
+from threading import Thread
 
 import pytest
 
@@ -56,7 +57,7 @@ def test_what_a_green_gate_left_is_not_collected_in_a_later_round(yard):
     yard.add("reviewed", 'echo "$TREEYARD_ROUND" > src/reviewed', approve=True)
     assert yard.wait("reviewed", "review").reason.code == "needs_approval"
     yard.client.reject("reviewed", "Again.")
-    until(lambda: (task := yard.client.get("reviewed")).state == "review" and task.round == 2)
+    yard.work_until(lambda: (task := yard.client.get("reviewed")).state == "review" and task.round == 2)
     yard.client.approve("reviewed")
     assert yard.wait("reviewed").state == "landed"
     assert yard.show("src/reviewed") == "2"
@@ -80,17 +81,19 @@ def test_a_conflict_comes_back_as_the_job_of_resolving_it_and_spends_no_round(ya
     grep -x docs/guide.txt "$TREEYARD_FEEDBACK_FILE"
     git diff --name-only --diff-filter=U | xargs sed -i '/^[<=>]\\{{7\\}}/d'
     """
-    yard.add("clash", script, max_rounds=1)
-    until((yard.shared / "began").exists)
-    commit(yard.checkout, {"docs/guide.txt": "theirs\n"})
-    (yard.shared / "moved").touch()
-    task = yard.wait("clash")
+
+    def move_the_target():
+        until((yard.shared / "began").exists)
+        commit(yard.checkout, {"docs/guide.txt": "theirs\n"})
+        (yard.shared / "moved").touch()
+
+    Thread(target=move_the_target, daemon=True).start()
+    task = yard.run("clash", script, max_rounds=1)
     assert (task.state, task.round, yard.show("docs/guide.txt")) == ("landed", 2, "theirs\nours")
 
 
-def test_a_red_target_costs_no_round_and_the_task_lands_once_it_is_mended(make_yard):
-    yard = make_yard({"broken": "x\n"}, gates={"whole": "! ls broken"})
-    yard.up()
+def test_a_red_target_costs_no_round_and_the_task_lands_once_it_is_mended(make_inline_yard):
+    yard = make_inline_yard({"broken": "x\n"}, gates={"whole": "! ls broken"})
     yard.add("innocent", f"echo run >> {yard.shared}/runs; echo x > new")
     assert "whole" in yard.wait_for_reason("innocent", "target_red").reason.message
     assert [blocker.code for blocker in yard.client.status().blockers] == ["target_red"]
@@ -99,11 +102,10 @@ def test_a_red_target_costs_no_round_and_the_task_lands_once_it_is_mended(make_y
     assert (task.state, task.round, (yard.shared / "runs").read_text()) == ("landed", 1, "run\n")
 
 
-def test_a_gate_that_floods_or_needs_an_ignored_file_is_handled(make_yard):
+def test_a_gate_that_floods_or_needs_an_ignored_file_is_handled(make_inline_yard):
     flood = r"head -c 2000000 /dev/zero | tr '\0' x; printf '\377\033[2Jlast words\n'; exit 1"
     gates = {"check": f"if [ -e flood ]; then {flood}; fi; [ ! -e needy ] || [ -e helper.log ]"}
-    yard = make_yard({".gitignore": "*.log\n"}, gates=gates)
-    yard.up()
+    yard = make_inline_yard({".gitignore": "*.log\n"}, gates=gates)
     yard.add(
         "flood", f'touch flood; cp "${{TREEYARD_FEEDBACK_FILE:-flood}}" {yard.shared}/told', max_rounds=2
     )
@@ -116,11 +118,10 @@ def test_a_gate_that_floods_or_needs_an_ignored_file_is_handled(make_yard):
     assert yard.landed() == []
 
 
-def test_a_gate_that_breaks_for_an_outside_reason_fails_no_task(make_yard):
-    yard = make_yard()
+def test_a_gate_that_breaks_for_an_outside_reason_fails_no_task(make_inline_yard):
+    yard = make_inline_yard()
     yard.config["repos"]["app"]["gates"] = {"service": f"[ ! -e {yard.shared}/down ]"}
     yard.save()
-    yard.up()
     assert yard.run("before", "touch before").state == "landed"
     (yard.shared / "down").touch()
     yard.add("during", "touch during", max_rounds=1)
@@ -133,7 +134,8 @@ def test_a_gate_that_breaks_for_an_outside_reason_fails_no_task(make_yard):
 def test_a_workspace_that_a_power_cut_caught_unflushed_is_set_aside_not_collected(yard):
     task = yard.run("cut", f"echo x > src/cut; [ -e {yard.shared}/rebooted ]", max_rounds=1)
     work = Path(task.workspace)
-    journal = until(lambda: (found := Journal.load(work.parent / JOURNAL)).unflushed_in is None and found)
+    journal = Journal.load(work.parent / JOURNAL)
+    assert journal.unflushed_in is None
     journal.unflushed_in = "an earlier boot"
     journal.save(work.parent / JOURNAL)
     (work / "src/app/main.txt").write_text("")
@@ -180,12 +182,11 @@ def test_what_a_person_moves_or_deletes_in_a_kept_workspace_is_not_undone_as_a_g
     assert re.findall(r"diff --git a/(\S+)", yard.client.diff(task.id)) == [f"{folder}/c", f"{folder}/d"]
 
 
-def test_setup_waits_out_a_registry_that_is_away_but_fails_a_task_if_it_is_broken(make_yard):
-    yard = make_yard()
+def test_setup_waits_out_a_registry_that_is_away_but_fails_a_task_if_it_is_broken(make_inline_yard):
+    yard = make_inline_yard()
     setup = f"cat {yard.shared}/complaint 2>/dev/null && exit 1; true"
     yard.config["repos"]["app"]["setup"] = setup
     yard.save()
-    yard.up()
     (yard.shared / "complaint").write_text("no such package")
     assert yard.run("broken", "touch a").reason.code == "setup_failed"
     (yard.shared / "complaint").write_text("npm error code ECONNRESET")

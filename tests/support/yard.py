@@ -1,4 +1,7 @@
-"""A whole Treeyard for end-to-end tests: a real repo, config, Redis and workers."""
+"""A whole Treeyard for end-to-end tests: a real repo, config, Redis and workers.
+
+Starting workers takes seconds. A test that needs none should use `InlineYard`.
+"""
 
 import json
 import os
@@ -133,7 +136,10 @@ class Yard:
             task = self.client.get(task_id)
             return task.reason and task.reason.code == code and task
 
-        return until(waiting, what=f"{task_id} to show {code}")
+        return self._until(waiting, f"{task_id} to show {code}")
+
+    def _until(self, condition, what):
+        return until(condition, what=what)
 
     def log(self, task_id):
         return "".join(chunk.text for chunk in self.client.logs(task_id))
