@@ -5,9 +5,9 @@ import pytest
 
 from tests.support.repos import write
 from tests.support.volumes import cow_volume, mounted, used_bytes  # noqa: F401
+from treeyard.base.tree import walk
 from treeyard.disk.clone import ReflinkUnsupported, clone, supports_reflinks
 from treeyard.disk.mtimes import align, read_mtimes
-from treeyard.disk.tree import walk
 
 
 @pytest.fixture

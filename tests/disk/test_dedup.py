@@ -5,8 +5,7 @@ import pytest
 from tests.support.volumes import cow_volume, mounted, used_bytes  # noqa: F401
 from treeyard.disk import extents
 from treeyard.disk.clone import clone
-from treeyard.disk.dedup import Area, deduplicate
-from treeyard.disk.dedup_cache import read_ledger
+from treeyard.disk.dedup import Area, deduplicate, read_cache
 
 KIB, MIB = 1 << 10, 1 << 20
 
@@ -63,12 +62,12 @@ def test_a_later_pass_reads_only_what_changed_and_forgets_what_went(disk):
     disk.put(content, "c/deps/x")
     changed = disk.run()
     assert (changed.files, changed.bytes_read) == (1, MIB + 4 * KIB)
-    assert len(read_ledger(disk.ledger)) == 3
+    assert len(read_cache(disk.ledger)) == 3
 
     disk.ledger.write_text("damaged")
     (disk.root / "c/deps/x").unlink()
     assert disk.run().bytes_shared == 0
-    assert len(read_ledger(disk.ledger)) == 2
+    assert len(read_cache(disk.ledger)) == 2
 
 
 def test_clones_are_neither_read_nor_counted_and_a_source_is_never_moved(disk):

@@ -7,8 +7,8 @@ from tests.support.needs import need
 from tests.support.repos import write
 from tests.support.volumes import mounted
 from treeyard.base.process import spawn
+from treeyard.base.tree import delete, size_of, walk
 from treeyard.disk.processes import occupants
-from treeyard.disk.tree import delete, size_of, walk
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import pytest
 
 from treeyard.base.home import Home
-from treeyard.maintenance import throttle
+from treeyard.maintenance.duties import dedup
 
 
 @pytest.mark.parametrize(
@@ -14,12 +14,12 @@ def test_a_background_duty_rests_only_while_tasks_run_and_not_for_ever(
 ):
     home, worked, slept = Home.open(tmp_path), [], []
     monkeypatch.setattr(
-        throttle, "time", SimpleNamespace(monotonic=lambda: sum(worked + slept), sleep=slept.append)
+        dedup, "time", SimpleNamespace(monotonic=lambda: sum(worked + slept), sleep=slept.append)
     )
-    monkeypatch.setattr(throttle, "os", SimpleNamespace(nice=lambda _: niceness))
+    monkeypatch.setattr(dedup, "os", SimpleNamespace(nice=lambda _: niceness))
     if tasks_run:
         (home.leases / "holder").touch()
-    paced = throttle.Pace(home)
+    paced = dedup.Throttle(home)
     for _ in range(4):
         worked.append(4)
         paced.rest()

@@ -15,7 +15,7 @@ from tests.support.needs import need
 from tests.support.repos import write
 from tests.support.volumes import cow_volume, free_bytes, volume  # noqa: F401
 from tests.workspace.harness import WorkspaceHarness, sh
-from treeyard.disk.tree import size_of
+from treeyard.base.tree import size_of
 from treeyard.maintenance import run_duty
 
 # ruff: noqa: F811

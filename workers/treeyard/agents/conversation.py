@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
+from typing import Self
 
 from treeyard.agents.environment import secrets_of
 from treeyard.agents.failures import OUT_OF_BUDGET, Failure
@@ -11,13 +13,54 @@ from treeyard.agents.launch import start
 from treeyard.agents.prompt import briefing, follow_up
 from treeyard.agents.report import LONGEST_MESSAGE, Report, cut_short, failure_in_stream, reason_to_stop
 from treeyard.agents.round import Outcome, Round, Transcript
-from treeyard.agents.state import ConversationState
 from treeyard.agents.stream import StreamReader
 from treeyard.base.lease_guard import lease_clock
 from treeyard.base.masking import mask
+from treeyard.base.stored import Stored
 from treeyard.sandbox import Exit
 from treeyard.settings import AgentSettings
 from treeyard.workspace import Workspace
+
+
+class ConversationState(Stored):
+    """Which conversation a workspace's agent is in, and what of its spending has been counted."""
+
+    conversation: str | None = None
+    totals: dict[str, float] = {}
+    """The conversation's running totals, as last counted."""
+    spent: dict[str, float] = {}
+    """Not yet handed to the pipeline."""
+
+    def after(self, report: Report) -> Self:
+        """With one run added. A conversation in which the model never answered is not worth continuing."""
+        spent = dict(self.spent)
+        for name, amount in report.spent.items():
+            spent[name] = spent.get(name, 0) + amount
+        for name, total in report.totals.items():
+            before = self.totals.get(name, 0)
+            spent[name] = spent.get(name, 0) + (total - before if total >= before else total)
+        return self.but(
+            conversation=(report.conversation if report.worked else None) or self.conversation,
+            totals={**self.totals, **report.totals},
+            spent={name: round(amount, 9) for name, amount in spent.items()},
+        )
+
+    def afresh(self) -> Self:
+        return self.but(conversation=None, totals={})
+
+    @property
+    def memory(self) -> dict[str, str | float]:
+        totals = {name: float(total) for name, total in self.totals.items()}
+        return {"conversation": self.conversation, **totals} if self.conversation else {}
+
+    @classmethod
+    def recall(cls, memory: Mapping[str, str | float], note: Path) -> Self:
+        """A run that was called off or killed returned nothing, so its note is newer than `memory`."""
+        if saved := cls.load(note):
+            return saved
+        totals = {name: float(value) for name, value in memory.items() if name != "conversation"}
+        return cls(conversation=str(memory["conversation"]), totals=totals) if memory else cls()
+
 
 STALL_TIMEOUT = 20 * 60
 _LONGEST_WAIT = 7 * 86400
@@ -79,9 +122,9 @@ class Conversation:
 
         message = follow_up(self.round) if state.conversation else briefing(self.round, interrupted=again)
         reader = StreamReader(self.kind, self.transcript, self._secrets, heard)
-        report = reader.report
+        report, launch = reader.report, self._launch(state, left)
         try:
-            exit = self._start(self._launch(state, left), message, reader, timeout)
+            exit = self._start(launch, message, reader, timeout)
         except _StopRun as enough:
             return _Run(report, enough.failure, self._billed(state.after(report)), by_itself=False)
         failure = cut_short(exit, self.round.timeout, self._stall_timeout)
@@ -89,7 +132,7 @@ class Conversation:
             if exit.cause == "stalled" and report.failure and report.failure.code == "rate_limited":
                 failure = report.failure
             return _Run(report, failure, self._billed(state.after(report)), by_itself=False)
-        status = self.kind.http_status(exit.status) if exit.cause == "exited" else None
+        status = launch.http_statuses.get(exit.status) if exit.cause == "exited" else None
         failure = failure_in_stream(report, exit, status, reader.complaint)
         state = state.after(report)
         crashed = report.worked and not report.ended

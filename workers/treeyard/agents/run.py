@@ -10,11 +10,10 @@ from treeyard.agents.launch import give, start
 from treeyard.agents.prompt import briefing
 from treeyard.agents.report import cut_short
 from treeyard.agents.round import Outcome, Round, Transcript
+from treeyard.base.excerpt import Excerpt
 from treeyard.base.faults import Transient
 from treeyard.settings import AgentSettings
 from treeyard.workspace import Workspace
-
-_TAIL = 2000
 
 
 def run_round(agent: AgentSettings, round: Round, workspace: Workspace, transcript: Transcript) -> Outcome:
@@ -39,15 +38,9 @@ def _run_command(
     agent: AgentSettings, round: Round, workspace: Workspace, transcript: Transcript, env: Mapping[str, str]
 ) -> Outcome:
     """Any program. It has no events, so its exit status decides."""
-    tail = b""
-
-    def output(chunk: bytes) -> None:
-        nonlocal tail
-        transcript.activity(chunk)
-        tail = (tail + chunk[-_TAIL:])[-_TAIL:]
-
-    exit = start(agent, Launch(agent.args, env), briefing(round), workspace, output, round.timeout)
-    said = tail.decode(errors="replace").strip()
+    tail = Excerpt(transcript.activity, head=0, tail=2000)
+    exit = start(agent, Launch(agent.args, env), briefing(round), workspace, tail, round.timeout)
+    said = str(tail).strip()
     if failure := cut_short(exit, round.timeout, agent.stall_timeout):
         return Outcome(failure.code, failure.message)
     if not exit.ok:

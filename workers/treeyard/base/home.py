@@ -35,6 +35,17 @@ def write_once(path: Path, text: str) -> str:
     return path.read_text().strip()
 
 
+class _Folder:
+    """A folder of the home, named as the attribute is. It is made whenever it is asked for."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, home: "Home", owner: type) -> Path:
+        (home.path / self._name).mkdir(mode=0o700, exist_ok=True)
+        return home.path / self._name
+
+
 @dataclass(frozen=True)
 class Home:
     path: Path
@@ -61,48 +72,17 @@ class Home:
         machine = re.sub(r"[^A-Za-z0-9-]", "-", socket.gethostname().split(".")[0])[:40]
         return write_once(self.path / "host", f"{machine}-{secrets.token_hex(2)}")
 
-    @property
-    def mirrors(self) -> Path:
-        return self._folder("mirrors")
-
-    @property
-    def workspaces(self) -> Path:
-        """One folder for each task, named by its id."""
-        return self._folder("workspaces")
-
-    @property
-    def scratch(self) -> Path:
-        """Workspaces that hold nobody's work: the sweep's, and those that build templates."""
-        return self._folder("scratch")
-
-    @property
-    def templates(self) -> Path:
-        return self._folder("templates")
-
-    @property
-    def trash(self) -> Path:
-        """What is renamed into here is deleted by maintenance."""
-        return self._folder("trash")
-
-    @property
-    def leases(self) -> Path:
-        return self._folder("leases")
-
-    @property
-    def logs(self) -> Path:
-        """A folder of full logs for each task, named by its id."""
-        return self._folder("logs")
-
-    @property
-    def run(self) -> Path:
-        """Locks, process ids and the logs of detached processes."""
-        return self._folder("run")
-
-    @property
-    def redis(self) -> Path:
-        return self._folder("redis")
-
-    def _folder(self, name: str) -> Path:
-        folder = self.path / name
-        folder.mkdir(mode=0o700, exist_ok=True)
-        return folder
+    mirrors = _Folder()
+    workspaces = _Folder()
+    """One folder for each task, named by its id."""
+    scratch = _Folder()
+    """Workspaces that hold nobody's work: the sweep's, and those that build templates."""
+    templates = _Folder()
+    trash = _Folder()
+    """What is renamed into here is deleted by maintenance."""
+    leases = _Folder()
+    logs = _Folder()
+    """A folder of full logs for each task, named by its id."""
+    run = _Folder()
+    """Locks, process ids and the logs of detached processes."""
+    redis = _Folder()

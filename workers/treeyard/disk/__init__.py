@@ -1,4 +1,1 @@
-"""Filesystem work: cloning, evicting, deduplicating, measuring.
-
-Functions take a `root`, which the caller trusts, and paths relative to it. No link in it is followed.
-"""
+"""Cloning, evicting, deduplicating and measuring. Like `base.tree`, these follow no link beneath a root."""

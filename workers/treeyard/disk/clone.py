@@ -14,8 +14,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from treeyard.base import process
+from treeyard.base.tree import FOLDER, delete, open_folder, open_parent, opened
 from treeyard.disk import reflinks
-from treeyard.disk.tree import FOLDER, delete, open_folder, open_parent, opened
 from treeyard_queue.errors import TreeyardError
 
 _UNSUPPORTED = {errno.EOPNOTSUPP, errno.ENOTSUP, errno.ENOTTY, errno.EXDEV, errno.EINVAL, errno.ENOSYS}

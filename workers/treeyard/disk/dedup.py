@@ -2,21 +2,63 @@
 
 import errno
 import os
+import sqlite3
 import stat
 import sys
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import TypeVar
 
+from treeyard.base.tree import FILE, open_parent, opened, walk
 from treeyard.disk import extents
 from treeyard.disk.clone import supports_reflinks
-from treeyard.disk.dedup_cache import Known, read_ledger, write_ledger
-from treeyard.disk.tree import FILE, open_parent, opened, walk
+
+FORMAT = 1
+MAX_FILES = 1_000_000
+
+
+@dataclass(slots=True)
+class Known:
+    """What an earlier pass learnt about a file, so that the next need not read it."""
+
+    layout: bytes
+    head: bytes | None = None
+    """A digest of the first block, which tells most files of one size apart."""
+    whole: bytes | None = None
+
+
+def read_cache(path: Path) -> dict[str, Known]:
+    """A cache that is missing, damaged or of another format is empty: all that it costs is one slow pass."""
+    with (
+        suppress(sqlite3.Error),
+        closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as db,
+    ):
+        if db.execute("PRAGMA user_version").fetchone() == (FORMAT,):
+            return {
+                key: Known(*rest) for key, *rest in db.execute("SELECT key, layout, head, whole FROM files")
+            }
+    return {}
+
+
+def write_cache(path: Path, files: Iterable[tuple[str, Known]]) -> None:
+    """Replace the cache. It holds only the files of the last pass, so it cannot outgrow them."""
+    draft = path.with_name(f"{path.name}.new")
+    draft.unlink(missing_ok=True)
+    with suppress(sqlite3.OperationalError, FileNotFoundError):  # A full disk, or a rival pass.
+        with closing(sqlite3.connect(draft)) as db, db:
+            db.executescript(
+                f"PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA user_version = {FORMAT};"
+                "CREATE TABLE files (key TEXT, layout BLOB, head BLOB, whole BLOB)"
+            )
+            rows = ((key, known.layout, known.head, known.whole) for key, known in islice(files, MAX_FILES))
+            db.executemany("INSERT INTO files VALUES (?, ?, ?, ?)", rows)
+        draft.replace(path)
+
 
 _HEAD = 4096
 _CHUNK = 1 << 16
@@ -59,18 +101,18 @@ Copy = list[_File]
 
 def deduplicate(
     areas: Iterable[Area],
-    ledger: Path,
+    cache: Path,
     min_size: int,
     *,
     dry_run: bool = False,
     rest: Callable[[], None] = lambda: None,
 ) -> Deduplicated:
-    """One pass over files of at least `min_size`. `ledger` is a file that it keeps for the next pass.
+    """One pass over files of at least `min_size`. `cache` is a file that it keeps for the next pass.
 
     `rest` is called often, at points where it may sleep.
     """
     report = Deduplicated()
-    remembered, least = read_ledger(ledger), max(min_size, 1)
+    remembered, least = read_cache(cache), max(min_size, 1)
     by_size: dict[tuple[int, int], dict[str, _File]] = defaultdict(dict)
     for area in _supported(areas, report):
         for path, status in chain.from_iterable(walk(area.root, top, least) for top in area.paths):
@@ -87,7 +129,7 @@ def deduplicate(
     finally:
         if not dry_run:
             seen = (file for group in by_size.values() for file in group.values())
-            write_ledger(ledger, ((file.key, file.known) for file in seen if file.known.layout))
+            write_cache(cache, ((file.key, file.known) for file in seen if file.known.layout))
     return report
 
 

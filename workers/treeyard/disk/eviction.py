@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from treeyard.base.tree import delete, open_folder, open_parent, size_of
 from treeyard.disk.processes import occupants
 from treeyard.disk.space import nearest_existing, space_on
-from treeyard.disk.tree import delete, open_folder, open_parent, size_of
 
 MIN_IDLE = 600
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from treeyard.disk.tree import open_folder
+from treeyard.base.tree import open_folder
 
 Mtimes = dict[str, int]
 """Nanoseconds by path. It survives JSON, so a template can keep its own without keeping its checkout."""

@@ -9,8 +9,8 @@ from pathlib import Path
 from treeyard.base import process
 from treeyard.base.faults import transient
 from treeyard.base.home import Home
+from treeyard.base.tree import delete, open_parent
 from treeyard.disk.clone import clone, supports_reflinks
-from treeyard.disk.tree import delete, open_parent
 
 
 def move(source: Path, target: Path, path: str) -> None:

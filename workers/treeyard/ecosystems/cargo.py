@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from treeyard.disk.tree import FILE, delete, names_in, open_file, open_parent, opened, walk
+from treeyard.base.tree import FILE, delete, names_in, open_file, open_parent, opened, walk
 
 _LOCK = ".cargo-lock"
 # Cargo tracks what a crate reads from OUT_DIR by a path relative to the target folder.

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from treeyard.base.tree import MAX_DEPTH, names_in
 from treeyard.disk.mtimes import with_parents
-from treeyard.disk.tree import MAX_DEPTH, names_in
 from treeyard.ecosystems.known import DEPENDENCY_FOLDERS
 from treeyard.git.globs import Globs
 from treeyard.git.repository import Repository, split_nul

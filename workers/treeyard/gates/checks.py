@@ -8,8 +8,7 @@ from treeyard.base.faults import WorkFailed
 from treeyard.base.masking import mask
 from treeyard.disk.mtimes import with_parents
 from treeyard.gates.contents import content_faults, secret_bytes
-from treeyard.gates.ignored import ignored_paths
-from treeyard.gates.scope import paths_outside, protected_paths
+from treeyard.gates.scope import ignored_paths, paths_outside, protected_paths
 from treeyard.git.objects import PathChange, changes_between, read_objects
 from treeyard.git.repository import Repository
 

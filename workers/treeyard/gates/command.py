@@ -33,14 +33,9 @@ class CommandGate:
         return self.gate.retries
 
     def run(self, workspace: Workspace, commit: str, log: Output) -> GateFailure | None:
-        excerpt = Excerpt()
-
-        def output(data: bytes) -> None:
-            excerpt(data)
-            log(data)
-
+        excerpt = Excerpt(log)
         log(f"$ {self.description}\n".encode())
-        ended = workspace.run("gate", argv_of(self.gate.command), output, timeout=self.gate.timeout)
+        ended = workspace.run("gate", argv_of(self.gate.command), excerpt, timeout=self.gate.timeout)
         if ended.ok:
             return None
         if disk_is_to_blame(workspace.context.settings, str(excerpt)):

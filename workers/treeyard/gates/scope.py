@@ -1,12 +1,15 @@
-"""Which paths a task may change."""
+"""Which paths a task may change: those within `allow`, and neither protected nor ignored."""
 
 import os
 import re
+import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
+from treeyard.base.faults import Transient
 from treeyard.git.globs import Globs
-from treeyard.git.objects import PathChange
+from treeyard.git.objects import PathChange, read_objects
+from treeyard.git.repository import Repository, join_nul, split_nul
 from treeyard.git.user_config import configured_in
 from treeyard.settings import RepoSettings, Settings, shown
 
@@ -75,3 +78,24 @@ def paths_outside(changes: Sequence[PathChange], allow: Sequence[str]) -> list[s
         return []
     allowed = Globs(["**", *allow] if allow[0].startswith("!") else allow)
     return [change.path for change in changes if change.path not in allowed]
+
+
+def ignored_paths(git: Repository, base: str, paths: Sequence[str]) -> list[str]:
+    """The rules of the target's commit `base` judge, so editing `.gitignore` permits nothing."""
+    folders = {folder for path in paths for folder in PurePosixPath(path).parents}
+    files = [str(folder / ".gitignore") for folder in folders if "\n" not in str(folder)]
+    found = read_objects(git, [f"{base}:{file}" for file in files])
+    rules = {file: content for file, content in zip(files, found, strict=True) if content}
+    if not rules:
+        return []
+    with tempfile.TemporaryDirectory() as tree:
+        for file, content in rules.items():
+            Path(tree, file).parent.mkdir(parents=True, exist_ok=True)
+            Path(tree, file).write_bytes(content)
+        # "./" keeps a name that starts with ":" from being read as pathspec magic.
+        checked = Repository(Path(tree), env={**git.env, "GIT_WORK_TREE": tree}).attempt(
+            "check-ignore", "--no-index", "--stdin", "-z", stdin=join_nul([f"./{path}" for path in paths])
+        )
+    if checked.status not in (0, 1):
+        raise Transient("git_failed", f"git check-ignore failed: {checked.complaint}")
+    return [path.removeprefix("./") for path in split_nul(checked.stdout)]

@@ -47,11 +47,7 @@ def is_plain_file(facts: str) -> bool:
 
 
 def changes_between(git: Repository, old: str, new: str) -> list[PathChange]:
-    return parse_raw_diff(git("diff-tree", "-r", "-z", "--no-renames", old, new).stdout)
-
-
-def parse_raw_diff(output: bytes) -> list[PathChange]:
-    fields = split_nul(output)
+    fields = split_nul(git("diff-tree", "-r", "-z", "--no-renames", old, new).stdout)
     return [
         PathChange(path, *facts.removeprefix(":").split()[:4])
         for facts, path in zip(fields[::2], fields[1::2], strict=True)

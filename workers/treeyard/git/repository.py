@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -73,3 +74,17 @@ class Repository:
         if result.ok:
             return result
         raise transient("git_failed", f"{what} failed in {self.path}: {result.complaint}")
+
+
+def git_dir_of(path: Path) -> Path | None:
+    marker = path / ".git"
+    with suppress(OSError):
+        if marker.is_dir():
+            return marker.resolve()
+        if marker.is_file() and (text := read_line(marker)).startswith("gitdir: "):
+            return (path / text.removeprefix("gitdir: ")).resolve()
+    return None
+
+
+def read_line(file: Path) -> str:
+    return file.read_text(errors="surrogateescape").rstrip("\r\n")

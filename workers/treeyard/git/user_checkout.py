@@ -10,7 +10,7 @@ from treeyard.base.faults import Transient
 from treeyard.git.mirror import Mirror
 from treeyard.git.objects import PathChange, changes_between
 from treeyard.git.push import Swap
-from treeyard.git.repository import Repository, split_nul
+from treeyard.git.repository import Repository, git_dir_of, split_nul
 
 _OPERATIONS = {
     "rebase-merge": "rebase",
@@ -60,9 +60,9 @@ class UserCheckout:
             first, *facts = record.split("\0")
             path, attached = Path(first.removeprefix("worktree ")), f"branch {ref}" in facts
             # Of a repo whose git directory is elsewhere, as a submodule's is, git lists that directory.
-            if not (path / ".git").exists() and _git_dir(source) == path:
+            if not (path / ".git").exists() and git_dir_of(source) == path:
                 path = source
-            if not (attached or "detached" in facts) or not (git_dir := _git_dir(path)):
+            if not (attached or "detached" in facts) or not (git_dir := git_dir_of(path)):
                 continue
             ways_back = [
                 file.read_bytes().strip() for name in _WAYS_BACK if (file := git_dir / name).exists()
@@ -146,11 +146,3 @@ class UserCheckout:
 
     def _commit_of(self, ref: str) -> str:
         return self.git.attempt("rev-parse", "--verify", "--quiet", ref).text
-
-
-def _git_dir(worktree: Path) -> Path | None:
-    if not (worktree / ".git").exists():
-        return None
-    if (worktree / ".git").is_dir():
-        return worktree / ".git"
-    return Path(Repository(worktree, operator_config=True)("rev-parse", "--absolute-git-dir").text)

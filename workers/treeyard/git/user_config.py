@@ -1,9 +1,11 @@
-"""What git runs or obeys in a person's checkout. Landing runs git there, on the host."""
+"""What the operator's git config says: their name, and what git runs on the host in their checkout."""
 
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from treeyard.git.mirror import Mirror
 from treeyard.git.repository import Repository, split_nul
 
 _ASK = """
@@ -37,3 +39,22 @@ def configured_in(checkout: Path | None) -> Configured:
         elif _INCLUDES.fullmatch(key):
             paths.append((checkout / origin.removeprefix("file:")).parent / Path(value).expanduser())
     return Configured(tuple(paths), tuple(commands))
+
+
+_FALLBACK = {"name": "Treeyard", "email": "treeyard@localhost"}
+
+
+def identity_env(mirror: Mirror) -> dict[str, str]:
+    """The operator's git identity, as the variables that give it to a git that reads no config."""
+    local = mirror.repo.local_path
+    git = Repository(local, operator_config=True) if local and local.is_dir() else mirror.online
+    listed = git.attempt("config", "-z", "--get-regexp", r"^(user|author|committer)\.(name|email)$")
+    config = dict(row.partition("\n")[::2] for row in split_nul(listed.stdout))
+    env = {}
+    for role in ("author", "committer"):
+        for part, fallback in _FALLBACK.items():
+            name = f"GIT_{role}_{part}".upper()
+            env[name] = (
+                os.environ.get(name) or config.get(f"{role}.{part}") or config.get(f"user.{part}") or fallback
+            )
+    return env

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from treeyard.base.home import Home
+from treeyard.disk.transfer import throw_away
 from treeyard.sandbox import Sandbox
 from treeyard.settings import Settings
 from treeyard.workspace import RepoContext
@@ -65,6 +66,12 @@ class DutyContext:
 
     def did(self, path: Path, reason: str, size: int = 0) -> None:
         self.report.actions.append(Action(str(path), reason, size))
+
+    def discard(self, folder: Path, reason: str) -> None:
+        """Move a folder of the home to the trash."""
+        self.did(folder, reason)
+        if not self.dry_run:
+            throw_away(self.home, folder)
 
     def note(self, code: str, message: str, *, fault: bool = False) -> None:
         self.report.notes.append(Note(code, message, fault))

@@ -6,11 +6,10 @@ from pathlib import Path
 from treeyard.base.lease_guard import LeaseGuard
 from treeyard.base.locks import try_lock
 from treeyard.disk.processes import occupants
-from treeyard.disk.transfer import throw_away
 from treeyard.maintenance.duty import DutyContext
 from treeyard.workspace.lifecycle import held
-from treeyard.workspace.record import RECORD, SET_ASIDE, WorkspaceRecord
 from treeyard.workspace.sandboxed_git import ignored_in
+from treeyard.workspace.workspace import RECORD, SET_ASIDE, WorkspaceRecord
 from treeyard_queue.task import Task
 
 WhyDiscard = Callable[[Path, Task | None], str | None]
@@ -39,11 +38,9 @@ def discard_where(duty: DutyContext, verdict: WhyDiscard) -> None:
                         "in_use", f"{root} is kept while {present[0].name} ({present[0].pid}) is in it."
                     )
                     continue
-                duty.did(root, reason)
-                if not duty.dry_run:
-                    throw_away(duty.home, root)
-                    if task:
-                        duty.store.forget_workspace(task.id, duty.home.host)
+                duty.discard(root, reason)
+                if task and not duty.dry_run:
+                    duty.store.forget_workspace(task.id, duty.home.host)
 
 
 def reconstructible_in(duty: DutyContext, root: Path) -> tuple[str, ...]:

@@ -7,13 +7,13 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from treeyard.base.excerpt import Excerpt
 from treeyard.base.faults import WorkFailed
 from treeyard.base.lease_guard import LeaseGuard
+from treeyard.gates.run import gates_of
 from treeyard.git.mirror import TARGET_REF, candidate_ref
 from treeyard.git.repository import Repository
 from treeyard.onboarding.check import Check
-from treeyard.settings import Command, argv_of, shown
+from treeyard.settings import Command
 from treeyard.templates.seed import seed
 from treeyard.workspace import RepoContext, scratch_workspace
 from treeyard_queue.errors import TreeyardError
@@ -125,18 +125,15 @@ def _trial(context: RepoContext, commit: str) -> Iterator[Check]:
             yield Check(f"setup of {context.name}", "fail", _end_of(error.feedback), fix, error.code)
             return
         yield Check(f"setup of {context.name}", "ok", f"ready in {format_duration(time.monotonic() - began)}")
-        for name, gate in (context.repo.gates | context.repo.sweep_gates).items():
-            began, output = time.monotonic(), Excerpt()
-            ended = workspace.run("gate", argv_of(gate.command), output, timeout=gate.timeout)
-            took, label = format_duration(time.monotonic() - began), f"gate {name} of {context.name}"
-            if ended.ok:
-                yield Check(label, "ok", f"passes in {took}")
-                continue
-            how = "timed out" if ended.cause == "timeout" else f"failed with status {ended.status}"
-            message = f"`{shown(gate.command)}` {how} after {took}.\n{_end_of(str(output))}".strip()
-            yield Check(
-                label, "fail", message, "Mend the target, or correct or remove the gate.", "target_red"
-            )
+        for gate in gates_of(context.repo, sweep=True):
+            began, label = time.monotonic(), f"gate {gate.name} of {context.name}"
+            if failure := gate.run(workspace, commit, lambda _: None):
+                message = f"{failure.headline}\n$ {failure.description}\n{_end_of(failure.output)}".strip()
+                yield Check(
+                    label, "fail", message, "Mend the target, or correct or remove the gate.", "target_red"
+                )
+            else:
+                yield Check(label, "ok", f"passes in {format_duration(time.monotonic() - began)}")
 
 
 def _end_of(output: str) -> str:

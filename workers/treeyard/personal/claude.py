@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from treeyard.base.home import write_atomically
-from treeyard.personal.project import git_dir_of
+from treeyard.git.repository import git_dir_of
 from treeyard_queue.errors import InvalidInput, TreeyardError
 
 EVENTS = {"WorktreeCreate": "claude-create", "WorktreeRemove": "claude-remove"}

@@ -10,8 +10,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from treeyard.base.locks import hold
+from treeyard.base.tree import delete, names_in
 from treeyard.disk.space import space_on
-from treeyard.disk.tree import delete, names_in
 from treeyard.git.repository import Repository
 from treeyard.personal.background import start_background_maintenance
 from treeyard.personal.config import ProjectConfig, UserSettings, rules_for

@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from treeyard.base.locks import Lock, hold
-from treeyard.git.repository import Repository, split_nul
+from treeyard.git.repository import Repository, git_dir_of, read_line, split_nul
 from treeyard_queue.errors import InvalidInput, TreeyardError
 
 
@@ -45,20 +45,6 @@ class Checkout:
             with suppress(FileNotFoundError):
                 shutil.copy2(self.git_dir / "index", scratch)
             yield replace(self.git, env={**self.git.env, "GIT_INDEX_FILE": f"{scratch}/index"})
-
-
-def git_dir_of(path: Path) -> Path | None:
-    marker = path / ".git"
-    with suppress(OSError):
-        if marker.is_dir():
-            return marker.resolve()
-        if marker.is_file() and (text := read_line(marker)).startswith("gitdir: "):
-            return (path / text.removeprefix("gitdir: ")).resolve()
-    return None
-
-
-def read_line(file: Path) -> str:
-    return file.read_text(errors="surrogateescape").rstrip("\r\n")
 
 
 @dataclass(frozen=True)

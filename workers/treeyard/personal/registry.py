@@ -14,7 +14,7 @@ from pathlib import Path
 from treeyard.base.stored import Stored
 from treeyard.personal.config import ProjectConfig, UserSettings, rules_for
 from treeyard.personal.project import Checkout, Project
-from treeyard_queue.errors import TreeyardError
+from treeyard_queue.errors import InvalidInput, TreeyardError
 
 
 class WorktreeRecord(Stored):
@@ -107,3 +107,39 @@ def worktree_at(path: Path, user: UserSettings) -> Worktree:
     raise TreeyardError(
         "not_adopted", f"{path} was made elsewhere. Run `treeyard workspace adopt` on it first."
     )
+
+
+@dataclass(frozen=True)
+class Adopted:
+    path: Path
+    branch: str | None
+    already: bool
+
+
+def adopt(path: Path, user: UserSettings, config: Path | None = None) -> Adopted:
+    project = Project.around(path)
+    checkout = project.linked_at(path)
+    if not checkout.intact:
+        raise TreeyardError("not_a_worktree", f"{path} has lost its .git file. Run `git worktree repair`.")
+    return _register(project, checkout, user, config)
+
+
+def adopt_all(folder: Path, user: UserSettings, config: Path | None = None) -> list[Adopted]:
+    """Every linked worktree of the repo around `folder`. Outside a repo, those of every repo seen before."""
+    try:
+        found = [Project.around(folder)]
+    except InvalidInput:
+        if not (found := projects(user)):
+            raise
+    return [_register(p, each, user, config) for p in found for each in p.linked() if each.intact]
+
+
+def _register(project: Project, checkout: Checkout, user: UserSettings, config: Path | None) -> Adopted:
+    remember(project, user)
+    with project.alone():
+        if not (already := read_record(checkout) is not None):
+            record = WorktreeRecord(
+                name=checkout.path.name, adopted=True, config=str(config) if config else None
+            )
+            Worktree(project, checkout, record).save()
+    return Adopted(checkout.path, checkout.branch, already)

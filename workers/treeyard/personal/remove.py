@@ -8,8 +8,8 @@ from pathlib import Path
 import psutil
 
 from treeyard.base.locks import hold
+from treeyard.base.tree import delete, names_in
 from treeyard.disk.processes import Occupant, occupants
-from treeyard.disk.tree import delete, names_in
 from treeyard.ecosystems.reconstructible import find_ignored
 from treeyard.personal.config import ProjectConfig, UserSettings
 from treeyard.personal.registry import Worktree, worktree_at

@@ -4,10 +4,10 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from treeyard.base.tree import size_of
 from treeyard.disk.clone import supports_reflinks
 from treeyard.disk.processes import occupants
 from treeyard.disk.space import nearest_existing, space_on
-from treeyard.disk.tree import size_of
 from treeyard.ecosystems.reconstructible import find_ignored
 from treeyard.personal.background import running
 from treeyard.personal.config import UserSettings, user_config_file

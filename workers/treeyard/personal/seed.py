@@ -8,10 +8,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from treeyard.base.locks import hold
+from treeyard.base.tree import delete, walk
 from treeyard.disk.clone import ReflinkUnsupported, clone, supports_reflinks
 from treeyard.disk.mtimes import align, with_parents
 from treeyard.disk.reflinks import written_ns
-from treeyard.disk.tree import delete, walk
 from treeyard.ecosystems import cargo
 from treeyard.ecosystems.reconstructible import find_ignored
 from treeyard.personal.project import Checkout, Project

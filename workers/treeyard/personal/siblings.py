@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from treeyard.base.tree import names_in
 from treeyard.disk.mtimes import Mtimes, read_mtimes, with_parents
-from treeyard.disk.tree import names_in
 from treeyard.ecosystems.known import is_lockfile, lockfile_governs
 from treeyard.ecosystems.reconstructible import find_ignored
 from treeyard.git.globs import Globs

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from treeyard.disk.tree import names_in
+from treeyard.base.tree import names_in
 from treeyard.ecosystems.reconstructible import find_ignored
-from treeyard.git.repository import Repository, join_nul, split_nul
+from treeyard.git.repository import Repository, git_dir_of, join_nul, split_nul
 from treeyard.hooks.env_file import ENV_FILE
-from treeyard.personal.project import Checkout, git_dir_of
+from treeyard.personal.project import Checkout
 from treeyard.personal.registry import Worktree
 
 

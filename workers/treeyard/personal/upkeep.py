@@ -10,12 +10,12 @@ from pathlib import Path
 
 from treeyard.base.locks import hold, try_hold
 from treeyard.base.stored import Stored
+from treeyard.base.tree import delete, names_in, walk
 from treeyard.disk.dedup import Area, Deduplicated, deduplicate
 from treeyard.disk.eviction import MIN_IDLE, Evictable, Evicted, Eviction, evict, eviction_order
 from treeyard.disk.processes import occupants
 from treeyard.disk.reflinks import written_ns
 from treeyard.disk.space import nearest_existing
-from treeyard.disk.tree import delete, names_in, walk
 from treeyard.ecosystems import cargo
 from treeyard.ecosystems.reconstructible import find_ignored
 from treeyard.personal.config import UserSettings
@@ -46,8 +46,8 @@ def run_upkeep(user: UserSettings, *, dry_run: bool = False) -> UpkeepReport:
             report.evicted += _evict(on_volume, user, dry_run)
         gone = {each.path for each in report.evicted}
         areas = [replace(a, paths=tuple(p for p in a.paths if a.root / p not in gone)) for _, a in found]
-        ledger, least = user.state / "dedup.sqlite", user.disk.dedup_min_size
-        report.deduplicated = deduplicate([*areas, *_mains(worktrees, user)], ledger, least, dry_run=dry_run)
+        cache, least = user.state / "dedup.sqlite", user.disk.dedup_min_size
+        report.deduplicated = deduplicate([*areas, *_mains(worktrees, user)], cache, least, dry_run=dry_run)
     if not dry_run:
         _count(user, report.evicted, report.deduplicated.bytes_shared, last_pass=time.time())
     return report

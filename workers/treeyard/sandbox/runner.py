@@ -5,6 +5,7 @@ import selectors
 import socket
 import sys
 import threading
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Literal
@@ -12,9 +13,9 @@ from typing import Literal
 from treeyard.base import process
 from treeyard.base.faults import Stopped, Transient
 from treeyard.base.lease_guard import LeaseGuard, lease_clock
+from treeyard.base.masking import Masker
 from treeyard.sandbox.keeper.plan import STARTED, Plan
 from treeyard.sandbox.protocol import Exit, Job, Output
-from treeyard.sandbox.streams import Streams
 from treeyard.settings import Settings
 
 LINGER = 5.0
@@ -24,6 +25,63 @@ _KEEPER_PATIENCE = 15.0
 _BOOT = "import sys; sys.path.append(sys.argv[1]); from keeper.main import main; main(int(sys.argv[2]))"
 # Up to here standard error is the sandbox's own, which tells its failures from the command's.
 _PRELUDE = f'echo "{STARTED}" >&2; exec "$@"'
+
+
+_START = f"{STARTED}\n".encode()
+_MOST_COMPLAINTS = 1 << 16
+_MOST_WAITING = 1 << 20
+"""Past this much, standard error is passed on even in the middle of a line."""
+
+
+class Streams:
+    """Standard error is the sandbox's up to the start mark. After it, it is the command's if `apart`.
+
+    Otherwise the command has one pipe for both, which keeps their order exact.
+    """
+
+    def __init__(self, output: Output, secrets: Sequence[str], *, apart: bool) -> None:
+        self._output = output
+        self._apart = apart
+        self._out, self._err = Masker(secrets), Masker(secrets)
+        self._in_a_line = False
+        self._waiting = b""
+        self.started = False
+        self.complaints = b""
+
+    def printed(self, chunk: bytes) -> None:
+        data = self._out.feed(chunk)
+        if self._waiting and (end := data.rfind(b"\n") + 1):
+            self._pass_on(data[:end])
+            self._pass_on_errors()
+            data = data[end:]
+        self._pass_on(data)
+
+    def complained(self, chunk: bytes) -> None:
+        if not self.started:
+            before, mark, chunk = (self.complaints + chunk).partition(_START)
+            self.complaints, self.started = before[-_MOST_COMPLAINTS:], bool(mark)
+        if self.started and self._apart:
+            self._waiting += self._err.feed(chunk)
+            if not self._in_a_line:
+                self._pass_on_errors()
+            if len(self._waiting) > _MOST_WAITING:
+                self._pass_on(self._waiting)
+                self._waiting = b""
+
+    def close(self) -> None:
+        self._pass_on(self._out.flush())
+        if rest := self._waiting + self._err.flush():
+            self._pass_on(b"\n" * self._in_a_line + rest)
+
+    def _pass_on_errors(self) -> None:
+        end = self._waiting.rfind(b"\n") + 1
+        lines, self._waiting = self._waiting[:end], self._waiting[end:]
+        self._pass_on(lines)
+
+    def _pass_on(self, data: bytes) -> None:
+        if data:
+            self._in_a_line = not data.endswith(b"\n")
+            self._output(data)
 
 
 def plan_for(job: Job, guard: LeaseGuard, settings: Settings) -> Plan:

@@ -8,8 +8,8 @@ from typing import TypeVar
 from treeyard.base.lease_guard import LeaseGuard
 from treeyard.base.retries import retried
 from treeyard.base.tasklog import TaskLog
-from treeyard.git.identity import identity_env
 from treeyard.git.mirror import Mirror
+from treeyard.git.user_config import identity_env
 from treeyard.sweep.planner import Policy, revised
 from treeyard.workspace import RepoContext
 from treeyard_queue import Task

@@ -9,7 +9,7 @@ from secrets import token_hex
 from treeyard.base.faults import MustWait
 from treeyard.base.lease_guard import LeaseGuard
 from treeyard.base.locks import wait_for_lock
-from treeyard.disk.search import files_containing
+from treeyard.base.tree import files_containing
 from treeyard.disk.transfer import copy, move, remove
 from treeyard.ecosystems.cargo import forget_units_tied_to, profiles
 from treeyard.ecosystems.known import DOWNLOADS

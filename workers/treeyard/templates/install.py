@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from treeyard.base.excerpt import Excerpt
 from treeyard.base.faults import MustWait, WorkFailed
 from treeyard.base.lease_guard import LeaseGuard
 from treeyard.base.secrecy import secrets_in
+from treeyard.base.tree import delete, files_containing, names_in, open_folder
 from treeyard.disk.mtimes import read_mtimes
-from treeyard.disk.search import files_containing
 from treeyard.disk.space import disk_full, disk_is_to_blame
 from treeyard.disk.transfer import copy, remove, throw_away
-from treeyard.disk.tree import delete, names_in, open_folder
 from treeyard.ecosystems.known import CREDENTIALS, DOWNLOADS
 from treeyard.git.objects import Listing
 from treeyard.sandbox import Output
@@ -27,7 +27,6 @@ from treeyard.workspace.workspace import PRIVATE
 
 DOWNLOADS_LIFE = 30 * 86400
 """Caches only grow, so they start afresh after this long."""
-_TAIL = 6000
 # An agent keeps its own state in these too, so only what `setup` put in them is ever replaced.
 _SHARED_IN_HOME = {".cache", ".config", ".local", ".local/bin", ".local/share", ".local/state"}
 # Owners look different in the sandbox, so a `git status` in `setup` would read, and make inputs of, all files.
@@ -137,21 +136,16 @@ def _warm(workspace: Workspace, output: Output) -> bool:
 
 
 def _run(workspace: Workspace, name: str, command: Command, output: Output) -> None:
-    context, tail = workspace.context, bytearray()
-
-    def keep(chunk: bytes) -> None:
-        output(chunk)
-        tail[:] = (tail + chunk)[-_TAIL:]
-
+    context, tail = workspace.context, Excerpt(output, head=0, tail=6000)
     env = _TRUST_INDEX | context.setup_env if name == "setup" else {}
-    ended = workspace.run("setup", argv_of(command), keep, timeout=context.repo.setup_timeout, env=env)
+    ended = workspace.run("setup", argv_of(command), tail, timeout=context.repo.setup_timeout, env=env)
     if ended.ok:
         return
-    if disk_is_to_blame(context.settings, tail.decode(errors="replace")):
+    if disk_is_to_blame(context.settings, str(tail)):
         raise disk_full(name)
     how = f"exited with status {ended.status}" if ended.cause == "exited" else f"was ended ({ended.cause})"
     message = f"The {name} command `{shown(command)}` {how}."
-    raise WorkFailed("setup_failed", message, f"{message}\n\n{tail.decode(errors='replace')}")
+    raise WorkFailed("setup_failed", message, f"{message}\n\n{tail}")
 
 
 def _scrub(workspace: Workspace, paths: tuple[str, ...]) -> tuple[str, ...]:

@@ -14,8 +14,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from treeyard.base.tree import open_folder
 from treeyard.disk.mtimes import with_parents
-from treeyard.disk.tree import open_folder
 from treeyard.git.objects import Listing
 
 _IN_OPEN = 0x20

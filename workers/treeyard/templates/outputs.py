@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from treeyard.base.tree import open_folder, open_parent
 from treeyard.disk.mtimes import align, read_mtimes, with_parents
 from treeyard.disk.transfer import copy, move, remove
-from treeyard.disk.tree import open_folder, open_parent
 from treeyard.git.objects import Listing
 from treeyard.templates.snapshot import exclude_rules
 from treeyard.templates.template import Template

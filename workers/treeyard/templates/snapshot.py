@@ -8,8 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from treeyard.base.faults import transient
+from treeyard.base.tree import delete, open_file
 from treeyard.disk.mtimes import with_parents
-from treeyard.disk.tree import delete, open_file
 from treeyard.ecosystems.known import DEPENDENCY_FOLDERS
 from treeyard.git.objects import Listing
 from treeyard.git.repository import join_nul

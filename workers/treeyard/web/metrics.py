@@ -2,20 +2,99 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import product
 from typing import get_args
 
 from prometheus_client import Metric, generate_latest
 from prometheus_client.registry import Collector
 
 from treeyard.disk.space import space_on
+from treeyard.maintenance import DUTIES
 from treeyard.settings import Settings
-from treeyard.web import series
 from treeyard_queue import Status
 from treeyard_queue.limits import BUCKETS
 from treeyard_queue.metrics import Metrics, Series
+from treeyard_queue.reasons import Trait, codes_with
 from treeyard_queue.status import Queue
-from treeyard_queue.task import STATES
+from treeyard_queue.task import ENDED, STATES, Stage
+
+
+@dataclass(frozen=True)
+class MetricFamily:
+    help: str
+    labels: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """The values of each label that are shown from the start, since `increase()` misses a first sample."""
+
+    def expected(self) -> Iterator[dict[str, str]]:
+        for values in product(*self.labels.values()):
+            yield dict(zip(self.labels, values, strict=True))
+
+
+def repos_of(status: Status, settings: Settings) -> list[str]:
+    return sorted({*status.tasks, *settings.repos}) or [""]
+
+
+def counters(status: Status, settings: Settings) -> dict[str, MetricFamily]:
+    repo = {"repo": repos_of(status, settings)}
+    agent = {"agent": [*settings.agents]}
+    duty = {"duty": [duty.name for duty in DUTIES]}
+    gate = {"gate": [name for each in settings.repos.values() for name in each.gates | each.sweep_gates]}
+    return {
+        "tasks_enqueued": MetricFamily("Contracts accepted as new tasks."),
+        "tasks_finished": MetricFamily("Tasks that ended, by outcome.", repo | {"outcome": ENDED}),
+        "task_failures": MetricFamily(
+            "Tasks that ended as failed.", repo | {"reason": codes_with(Trait.ROUND | Trait.FAILS)}
+        ),
+        "rounds": MetricFamily("Turns that agents have taken.", repo | agent),
+        "rounds_failed": MetricFamily(
+            "Rounds whose work was refused.", repo | {"reason": codes_with(Trait.ROUND)}
+        ),
+        "waits": MetricFamily(
+            "Times that a task gave up its slot to wait.", {"reason": codes_with(Trait.WAITS)}
+        ),
+        "retries": MetricFamily(
+            "Stages tried again after a transient fault.", {"stage": (*get_args(Stage), "hand_over")}
+        ),
+        "lease_expiries": MetricFamily("Leases whose holder was lost.", {"cause": ("expired", "died")}),
+        "gate_runs": MetricFamily(
+            "Runs of one gate, in a task's workspace or the sweep's.",
+            repo | gate | {"result": ("passed", "flaky", "failed")},
+        ),
+        "sweep_batches": MetricFamily("Stacks of candidates that the sweep has taken on.", repo),
+        "sweep_gate_runs": MetricFamily(
+            "Commits that the sweep gated.", repo | {"result": ("green", "red", "cancelled")}
+        ),
+        "sweep_landings": MetricFamily("Pushes that landed or published tasks.", repo),
+        "sweep_returns": MetricFamily(
+            "Candidates that the sweep sent back.", repo | {"reason": codes_with(Trait.RETURNS)}
+        ),
+        "seedings": MetricFamily(
+            "Workspaces given their dependencies.", {"method": ("overlay", "reflink", "setup", "none")}
+        ),
+        "agent_cost_usd": MetricFamily("What agents report having spent, in US dollars.", agent),
+        "agent_input_tokens": MetricFamily("Tokens that agents report having read.", agent),
+        "agent_output_tokens": MetricFamily("Tokens that agents report having written.", agent),
+        "dedup_bytes": MetricFamily("Bytes that dedup has made shared."),
+        "evicted_bytes": MetricFamily("Bytes of reconstructible folders that were evicted."),
+        "maintenance_runs": MetricFamily(
+            "Runs of maintenance duties.", duty | {"result": ("done", "failed")}
+        ),
+        "maintenance_seconds": MetricFamily("Time spent on maintenance duties.", duty),
+        "maintenance_actions": MetricFamily("Things that maintenance duties deleted, mended or built.", duty),
+        "maintenance_faults": MetricFamily("Things that maintenance duties could not do.", duty),
+    }
+
+
+def histograms(status: Status, settings: Settings) -> dict[str, MetricFamily]:
+    return {
+        "stage_duration_seconds": MetricFamily(
+            "Time that a task spent in one stage, in the queue or in review.",
+            {"stage": ("queued", *get_args(Stage), "review")},
+        ),
+        "sweep_batch_size": MetricFamily("Tasks landed by one push.", {"repo": repos_of(status, settings)}),
+    }
+
 
 Samples = Iterable[tuple[dict[str, str], float]]
 _EMPTY_BUCKETS = [(str(bound), 0.0) for bound in (*BUCKETS, "+Inf")]
@@ -37,13 +116,11 @@ class _Fleet(Collector):
             for labels, value in samples:
                 gauge.add_sample(gauge.name, labels, value)
             yield gauge
-        for counter, kept in _joined(
-            series.counters(status, self.settings), self.metrics.counters, "counter"
-        ):
+        for counter, kept in _joined(counters(status, self.settings), self.metrics.counters, "counter"):
             for each in kept:
                 counter.add_sample(f"{counter.name}_total", each.labels, each.value)
             yield counter
-        declared = series.histograms(status, self.settings)
+        declared = histograms(status, self.settings)
         for histogram, kept in _joined(declared, self.metrics.histograms, "histogram"):
             for each in kept:
                 buckets = each.buckets or _EMPTY_BUCKETS
@@ -55,7 +132,7 @@ class _Fleet(Collector):
 
 
 def _joined(
-    declared: Mapping[str, series.MetricFamily], counted: Sequence[Series], kind: str
+    declared: Mapping[str, MetricFamily], counted: Sequence[Series], kind: str
 ) -> Iterator[tuple[Metric, Iterable[Series]]]:
     """Each family with its series: those that Redis has, and zeros for the rest that are expected."""
     zeros = [Series(name, labels, 0) for name, family in declared.items() for labels in family.expected()]
@@ -68,7 +145,7 @@ def _joined(
 
 
 def _gauges(status: Status, settings: Settings) -> dict[str, tuple[str, Samples]]:
-    repos = series.repos_of(status, settings)
+    repos = repos_of(status, settings)
     serving = {q: [worker for worker in status.workers if q in worker.queues] for q in get_args(Queue)}
     disks = _disks(status, settings)
     blocked = {repo for repo, sweep in status.sweeps.items() if sweep.blocked}

@@ -10,8 +10,7 @@ from treeyard.git.mirror import Mirror
 from treeyard.git.objects import GITLINK, LFS_POINTER, Listing, is_plain_file, parse_listing
 from treeyard.git.repository import Repository, split_nul
 from treeyard.hooks.env_file import ENV_FILE
-from treeyard.workspace.record import RECORD, WorkspaceRecord
-from treeyard.workspace.workspace import FOLDERS, Pristine, Workspace
+from treeyard.workspace.workspace import FOLDERS, RECORD, Pristine, Workspace, WorkspaceRecord
 
 EXCLUDES = "excludes"
 """A file in the inbox that names, for git, what `setup` left and the repo does not ignore."""

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from treeyard.base.excerpt import Excerpt
 from treeyard.base.faults import WorkFailed
+from treeyard.base.tree import delete
 from treeyard.disk.space import disk_full, disk_is_to_blame
-from treeyard.disk.tree import delete
 from treeyard.git.repository import TIMEOUT
 from treeyard.workspace.checkout import git_files
 from treeyard.workspace.workspace import Workspace

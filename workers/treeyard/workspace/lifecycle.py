@@ -17,9 +17,8 @@ from treeyard.base.locks import Lock, folder_lock_file, try_lock, wait_for_lock
 from treeyard.disk.transfer import throw_away
 from treeyard.workspace.checkout import check_out
 from treeyard.workspace.context import RepoContext
-from treeyard.workspace.record import RECORD, SET_ASIDE
 from treeyard.workspace.resources import acquire, release
-from treeyard.workspace.workspace import Workspace
+from treeyard.workspace.workspace import RECORD, SET_ASIDE, Workspace
 
 COURTESY_SECONDS = 2.0
 """A healthy worker that has just handed the task back may still be running `release`."""

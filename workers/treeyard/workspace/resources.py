@@ -13,8 +13,7 @@ from treeyard.hooks.env_file import write_env_file
 from treeyard.hooks.ports import take_block
 from treeyard.hooks.resource import PendingRelease, Resource, hook_env
 from treeyard.settings import Hooks, Settings
-from treeyard.workspace.record import RECORD, WorkspaceRecord
-from treeyard.workspace.workspace import Acquired, Workspace
+from treeyard.workspace.workspace import RECORD, Acquired, Workspace, WorkspaceRecord
 
 
 def acquire(workspace: Workspace) -> None:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from treeyard.disk.tree import delete, open_file
+from treeyard.base.tree import delete, open_file
 from treeyard.ecosystems.reconstructible import LIST_IGNORED, Ignored, classify
 from treeyard.git.repository import TIMEOUT, split_nul
 from treeyard.sandbox import Exit, Output

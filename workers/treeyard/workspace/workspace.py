@@ -1,19 +1,41 @@
-"""A workspace that this process holds: its folders, and running commands in them."""
+"""A workspace that this process holds: its record, its folders, and running commands in them."""
 
 import socket
 import threading
+import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
+from pydantic import Field
+
 from treeyard.base.lease_guard import LeaseGuard
 from treeyard.base.locks import Lock, wait_for_lock
 from treeyard.base.secrecy import secrets_in
+from treeyard.base.stored import Stored
 from treeyard.git.objects import Listing
 from treeyard.sandbox import Exit, Job, Mount, Output
 from treeyard.workspace.context import RepoContext
-from treeyard.workspace.record import RECORD, WorkspaceRecord
+
+RECORD = "workspace.json"
+SET_ASIDE = "@"
+"""Joins the id of a task to the time at which its workspace was set aside. No id holds it."""
+
+
+class WorkspaceRecord(Stored):
+    """Written last by `check_out`. The file's mtime is when a worker last held the workspace."""
+
+    repo: str
+    commit: str
+    secret: str
+    tracks_env_file: bool
+    created: float = Field(default_factory=time.time)
+
+
+def last_used(root: Path) -> float:
+    return (root / RECORD if (root / RECORD).exists() else root).stat().st_mtime
+
 
 Role = Literal["agent", "gate", "setup", "git"]
 """Who a command runs for. The agent has a HOME of its own, so its credentials reach no gate.

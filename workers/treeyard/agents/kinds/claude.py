@@ -98,7 +98,3 @@ def _result(event: Event, report: Report) -> None:
 
 def _text(content: str | list[Event]) -> str:
     return content if isinstance(content, str) else "\n".join(block.get("text", "") for block in content)
-
-
-def http_status(exit_status: int) -> None:
-    return None

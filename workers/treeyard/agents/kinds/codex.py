@@ -98,7 +98,3 @@ def _until_reset(message: str) -> float | None:
     now = datetime.now()
     day = found[1] + found[2] if found[1] else f"{now:%b %d, %Y}"
     return datetime.strptime(f"{day} {found[3]}", "%b %d, %Y %I:%M %p").timestamp() + 60 - now.timestamp()
-
-
-def http_status(exit_status: int) -> None:
-    return None

@@ -13,7 +13,9 @@ PACKAGE = "@google/gemini-cli"
 _VERTEX = "GOOGLE_GENAI_USE_VERTEXAI"
 _RETRY = re.compile(r"(?:Attempt \d+ failed: )?(.{0,1000})\. Retrying after ([\d.]+)ms")
 _NOT_AUTHENTICATED = 41
-_BY_EXIT_STATUS = {status % 256: status for status in (401, 403, 429, 500, 502, 503, 504)}
+_BY_EXIT_STATUS = {status % 256: status for status in (401, 403, 429, 500, 502, 503, 504)} | {
+    _NOT_AUTHENTICATED: 401
+}
 
 
 def needs(agent: AgentSettings, environ: Mapping[str, str]) -> Needs:
@@ -41,7 +43,9 @@ def launch(
         "general": {"maxAttempts": 3, "enableAutoUpdate": False, "enableAutoUpdateNotification": False},
         "privacy": {"usageStatisticsEnabled": False},
     }
-    return Launch(arguments, files={".gemini/settings.json": json.dumps(settings)})
+    return Launch(
+        arguments, files={".gemini/settings.json": json.dumps(settings)}, http_statuses=_BY_EXIT_STATUS
+    )
 
 
 def read(event: Event, report: Report) -> None:
@@ -70,7 +74,3 @@ def read(event: Event, report: Report) -> None:
                 report.failed(failure_of(message, report.http_status))
             stats = event["stats"]
             report.spend(input_tokens=stats["input_tokens"], output_tokens=stats["output_tokens"])
-
-
-def http_status(exit_status: int) -> int | None:
-    return 401 if exit_status == _NOT_AUTHENTICATED else _BY_EXIT_STATUS.get(exit_status)

@@ -124,7 +124,3 @@ def _spend(step: Event, report: Report) -> None:
         report.spend(cost_usd=step["cost"])
     elif tokens["input"] or tokens["output"]:
         report.unpriced = True
-
-
-def http_status(exit_status: int) -> None:
-    return None

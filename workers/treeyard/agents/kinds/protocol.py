@@ -31,6 +31,8 @@ class Launch:
     """Written first, under the agent's HOME."""
     bill_prompt: str | None = None
     """A message that makes the CLI state a conversation's cost without asking the model."""
+    http_statuses: Mapping[int, int] = field(default_factory=dict)
+    """The provider's status for each exit status, for a CLI that tells it only by how it exits."""
 
 
 class Kind(Protocol):
@@ -46,9 +48,6 @@ class Kind(Protocol):
 
     def read(self, event: Event, report: Report) -> None:
         """Take in one event, or any other line as `{"line": ...}`. It may raise on an unexpected shape."""
-
-    def http_status(self, exit_status: int) -> int | None:
-        """The provider's status, for a CLI that tells it only by how it exits."""
 
 
 def option(flag: str, value: object) -> tuple[str, ...]:

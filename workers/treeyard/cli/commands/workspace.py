@@ -81,9 +81,9 @@ def adopt_workspaces(
     ] = False,
 ) -> None:
     """Register worktrees that were made elsewhere, for eviction, dedup and `remove`."""
-    from treeyard.personal.adopt import adopt, adopt_all
     from treeyard.personal.background import start_background_maintenance
     from treeyard.personal.config import load_user_settings, named_config
+    from treeyard.personal.registry import adopt, adopt_all
 
     if path is None and not scan:
         raise InvalidInput("bad_usage", "Give the path of a worktree, or --scan.")

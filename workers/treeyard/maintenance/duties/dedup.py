@@ -1,14 +1,16 @@
 """Sharing identical data between the reconstructible files of templates and kept workspaces."""
 
+import os
+import time
 from stat import S_ISDIR
 
+from treeyard.base.home import Home
 from treeyard.base.locks import hold
 from treeyard.disk.clone import supports_reflinks
 from treeyard.disk.dedup import Area, deduplicate
 from treeyard.ecosystems.reconstructible import classify
 from treeyard.maintenance.duty import DutyContext
 from treeyard.maintenance.kept import kept_workspaces, reconstructible_in
-from treeyard.maintenance.throttle import Throttle
 from treeyard.templates.template import Template, shared_templates
 
 
@@ -43,3 +45,29 @@ def _area_of(duty: DutyContext, template: Template) -> Area:
     named = [path + "/" * S_ISDIR((template.tree / path).lstat().st_mode) for path in made.paths]
     paths = classify(template.tree, named, repo.reconstructible if repo else ()).reconstructible
     return Area(template.folder, tuple(f"tree/{path}" for path in paths))
+
+
+_STINT = 0.02
+_REST_PER_WORK = 9
+_MOST_REST = 60
+"""Seconds in one run. Other duties wait behind it."""
+
+
+class Throttle:
+    """Keeps dedup out of the way of tasks. A low priority does not reach the disk or file locks."""
+
+    def __init__(self, home: Home) -> None:
+        self._leases = home.leases
+        self._since = time.monotonic()
+        # `gc` runs at normal priority, with a person waiting for it.
+        self._left: float = _MOST_REST if os.nice(0) == 19 else 0
+
+    def rest(self) -> None:
+        worked = time.monotonic() - self._since
+        if worked < _STINT or self._left <= 0:
+            return
+        if any(self._leases.iterdir()):
+            pause = min(worked * _REST_PER_WORK, self._left)
+            self._left -= pause
+            time.sleep(pause)
+        self._since = time.monotonic()

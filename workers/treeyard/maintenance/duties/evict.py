@@ -16,7 +16,7 @@ from treeyard.maintenance.duty import DutyContext
 from treeyard.maintenance.kept import kept_workspaces, reconstructible_in
 from treeyard.templates.seed import note_eviction
 from treeyard.templates.template import shared_templates
-from treeyard.workspace.record import RECORD, last_used
+from treeyard.workspace.workspace import RECORD, last_used
 from treeyard_queue.units import format_size
 
 _BARE = "bare"

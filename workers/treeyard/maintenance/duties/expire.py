@@ -5,7 +5,7 @@ from pathlib import Path
 
 from treeyard.maintenance.duty import DutyContext
 from treeyard.maintenance.kept import discard_where
-from treeyard.workspace.record import last_used
+from treeyard.workspace.workspace import last_used
 from treeyard_queue.task import Task
 
 

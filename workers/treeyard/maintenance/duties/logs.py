@@ -2,7 +2,7 @@
 
 import stat
 
-from treeyard.disk.tree import delete, names_in, size_of, walk
+from treeyard.base.tree import delete, names_in, size_of, walk
 from treeyard.maintenance.duties.expire import has_lapsed
 from treeyard.maintenance.duty import DutyContext
 

@@ -4,12 +4,11 @@ import time
 from pathlib import Path
 
 from treeyard.base.stored import Stored
-from treeyard.disk.transfer import throw_away
-from treeyard.disk.tree import size_of
+from treeyard.base.tree import size_of
 from treeyard.git.mirror import Mirror, candidate_ref
 from treeyard.maintenance.duty import DutyContext
 from treeyard.templates.template import shared_templates
-from treeyard.workspace.record import RECORD, WorkspaceRecord
+from treeyard.workspace.workspace import RECORD, WorkspaceRecord
 
 GRACE = 86400
 """Unreferenced objects may be in use for this long: the sweep's stacks have no refs."""
@@ -37,9 +36,7 @@ def run(duty: DutyContext) -> None:
             if path in configured:
                 _tidy(duty, configured[path], borrowers.get(path, []))
             elif path not in borrowers and time.time() - _last_changed(path) > _orphan_life(duty):
-                duty.did(path, "unconfigured")
-                if not duty.dry_run:
-                    throw_away(home, path)
+                duty.discard(path, "unconfigured")
 
 
 def prune_before(repacks: tuple[float, ...], oldest_borrower: float) -> float | None:

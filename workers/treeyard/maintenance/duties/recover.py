@@ -4,7 +4,6 @@ import time
 from pathlib import Path
 
 from treeyard.base.locks import try_lock
-from treeyard.disk.transfer import throw_away
 from treeyard.hooks.resource import PendingRelease
 from treeyard.maintenance.duty import DutyContext
 from treeyard.maintenance.kept import discard_where
@@ -20,9 +19,7 @@ def run(duty: DutyContext) -> None:
         if lock := try_lock(duty.home, root):
             with duty.noting_errors(root), lock:
                 if root.exists():
-                    duty.did(root, "orphaned")
-                if not duty.dry_run:
-                    throw_away(duty.home, root)
+                    duty.discard(root, "orphaned")
     discard_where(duty, _has_landed)
 
 

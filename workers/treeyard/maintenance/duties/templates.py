@@ -5,7 +5,6 @@ import time
 
 from treeyard.base.locks import try_lock
 from treeyard.disk.eviction import MIN_IDLE
-from treeyard.disk.transfer import throw_away
 from treeyard.maintenance.duty import DutyContext
 from treeyard.templates.template import SYNCED, Manifest, shared_templates
 
@@ -22,9 +21,7 @@ def run(duty: DutyContext) -> None:
             due = not template.intact or time.time() - template.last_used >= life
             if due and (lock := try_lock(duty.home, template.folder)):
                 with lock:
-                    duty.did(template.folder, "unused" if template.intact else "unsynced")
-                    if not duty.dry_run:
-                        throw_away(duty.home, template.folder)
+                    duty.discard(template.folder, "unused" if template.intact else "unsynced")
     unsynced = [each.folder for each in templates if each.intact and not (each.folder / SYNCED).exists()]
     if unsynced and not duty.dry_run:
         os.sync()

@@ -5,8 +5,8 @@ from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
 from treeyard.base.locks import hold
+from treeyard.base.tree import delete, size_of
 from treeyard.disk.processes import occupants
-from treeyard.disk.tree import delete, size_of
 from treeyard.maintenance.duty import DutyContext
 
 AT_ONCE = 8

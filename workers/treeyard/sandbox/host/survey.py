@@ -4,9 +4,10 @@ import os
 import pwd
 import shlex
 from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
 
+from treeyard.base.tree import open_parent, opened
 from treeyard.sandbox.host import environment, registries
 from treeyard.sandbox.host.editable import editables
 from treeyard.sandbox.host.toolchains import Toolchains, real
@@ -49,17 +50,11 @@ class HostSurvey:
         for name, text in self._home_files.items():
             if os.path.lexists(home / name) or (lower and os.path.lexists(lower / name)):
                 continue
-            *folders, leaf = name.split("/")
-            with suppress(OSError), ExitStack() as stack:
-                at = os.open(home, os.O_RDONLY | os.O_DIRECTORY)
-                stack.callback(os.close, at)
-                for folder in folders:
-                    with suppress(FileExistsError):
-                        os.mkdir(folder, dir_fd=at)
-                    at = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=at)
-                    stack.callback(os.close, at)
-                file = os.open(leaf, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644, dir_fd=at)
-                stack.callback(os.close, file)
+            with (
+                suppress(OSError),
+                open_parent(home, name, create=True) as (folder, leaf),
+                opened(leaf, os.O_WRONLY | os.O_CREAT | os.O_EXCL, folder) as file,
+            ):
                 os.write(file, text.encode())
 
 

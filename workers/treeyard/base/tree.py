@@ -1,9 +1,12 @@
-"""Walking, measuring and deleting trees whose contents cannot be trusted."""
+"""Walking, measuring, searching and deleting trees whose contents cannot be trusted.
+
+Functions take a `root`, which the caller trusts, and paths relative to it. No link in it is followed.
+"""
 
 import os
 import secrets
 import stat
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -17,7 +20,7 @@ MAX_DEPTH = 100
 
 @contextmanager
 def opened(name: str | Path, flags: int, folder: int | None = None) -> Iterator[int]:
-    descriptor = os.open(name, flags, dir_fd=folder)
+    descriptor = os.open(name, flags, 0o644, dir_fd=folder)
     try:
         yield descriptor
     finally:
@@ -152,3 +155,29 @@ def open_file(root: Path, path: str) -> Iterator[BinaryIO]:
         open(descriptor, "rb", closefd=False) as file,
     ):
         yield file
+
+
+_CHUNK = 1 << 20
+
+
+def files_containing(root: Path, paths: Iterable[str], texts: Collection[str]) -> Iterator[str]:
+    """The files at or beneath `paths` that hold one of `texts`, and the links that do."""
+    needles = [os.fsencode(text) for text in texts]
+    for path, status in (found for top in (paths if needles else ()) for found in walk(root, top)):
+        if stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):
+            with suppress(OSError):
+                if _holds(root, path, needles, link=stat.S_ISLNK(status.st_mode)):
+                    yield path
+
+
+def _holds(root: Path, path: str, needles: list[bytes], *, link: bool) -> bool:
+    with open_parent(root, path) as (folder, name):
+        if link:
+            return any(needle in os.fsencode(os.readlink(name, dir_fd=folder)) for needle in needles)
+        with opened(name, FILE, folder) as file:
+            window, overlap = b"", max(map(len, needles))
+            while chunk := os.read(file, _CHUNK):
+                window = window[-overlap:] + chunk
+                if any(needle in window for needle in needles):
+                    return True
+    return False
