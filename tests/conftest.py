@@ -1,4 +1,6 @@
+import gc
 import os
+import secrets
 from contextlib import ExitStack, closing
 
 import pytest
@@ -14,12 +16,23 @@ settings.register_profile("seeded", derandomize=True, database=None, deadline=No
 settings.load_profile("seeded")
 
 
+def pytest_collection_finish():
+    # The garbage collector would otherwise go through every imported module, again and again.
+    gc.freeze()
+
+
+@pytest.hookimpl(optionalhook=True, wrapper=True)
+def pytest_xdist_auto_num_workers():
+    """One more than there are cores, because many tests spend part of their time waiting."""
+    return (yield) + 1
+
+
 @pytest.fixture(autouse=True)
 def _own_environment(monkeypatch, tmp_path_factory):
     """No test sees the developer's Treeyard settings or state."""
     for name in [name for name in os.environ if name.startswith("TREEYARD_")]:
         monkeypatch.delenv(name)
-    own = tmp_path_factory.mktemp("xdg")
+    own = tmp_path_factory.mktemp(f"xdg-{secrets.token_hex(4)}", numbered=False)
     monkeypatch.setenv("XDG_STATE_HOME", str(own / "state"))
     monkeypatch.setenv("XDG_CONFIG_HOME", str(own / "config"))
 

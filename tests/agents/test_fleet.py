@@ -2,35 +2,44 @@
 
 import re
 import shlex
+from contextlib import closing
 from datetime import UTC, datetime
 
 import pytest
 
 from tests.agents.harness import recording, replaying
-from tests.support.waiting import until
 from tests.support.yard import Yard
 
 WORK = 'echo "$TREEYARD_ROUND" > "$TREEYARD_TASK_ID"; '
 
 
-@pytest.fixture(scope="module")
-def yard(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("fleet")
+def config(folder):
     command = ["sh", "-c", f'. {shlex.quote(str(folder))}/shared/"$TREEYARD_TASK_ID"', "cli"]
     agents = {name: {"kind": "claude", "command": command} for name in ("plain", "limited", "locked")}
     agents["daily"] = {"kind": "claude", "command": command, "daily_budget_usd": 0.01}
     agents["single"] = {"kind": "claude", "command": command, "max_concurrent": 1}
     agents |= {kind: {"kind": kind, "command": command} for kind in ("codex", "opencode")}
     agents["keyed"] = {"command": 'echo "$MY_KEY" > leak', "env": ["MY_KEY"]}
-    gates = {"second-go": "! grep -sqx 1 mended costly"}
-    yard = Yard(
-        folder, agents=agents, gates=gates, env={"MY_KEY": "a-key-of-its-own"}, sandbox={"network": "none"}
-    )
-    try:
+    return {
+        "agents": agents,
+        "gates": {"second-go": "! grep -sqx 1 mended costly"},
+        "env": {"MY_KEY": "a-key-of-its-own"},
+        "sandbox": {"network": "none"},
+    }
+
+
+@pytest.fixture
+def yard(make_inline_yard, tmp_path):
+    return make_inline_yard(**config(tmp_path / "yard"))
+
+
+@pytest.fixture(scope="module")
+def fleet(tmp_path_factory):
+    """Running workers, for the tests of what happens with time, or side by side."""
+    folder = tmp_path_factory.mktemp("fleet")
+    with closing(Yard(folder, **config(folder))) as yard:
         yard.up()
         yield yard
-    finally:
-        yard.close()
 
 
 def add(yard, task_id, agent, script, **terms):
@@ -65,15 +74,6 @@ def test_a_refusal_holds_that_agent_alone_and_spends_no_round(yard, agent, strea
     assert first in yard.files()
 
 
-def test_a_rate_limit_lifts_by_itself(yard):
-    limited = re.sub("refused by the stand-in", "try again in 1s", replaying("claude", "429"))
-    add(
-        yard, "lifts", "plain", f"if [ ! -e lifts ]; then {WORK}{limited}; fi; {replaying('claude', 'first')}"
-    )
-    task = yard.wait("lifts", timeout=45)
-    assert (task.state, task.round, task.attempt) == ("landed", 1, 2)
-
-
 def test_a_task_that_has_spent_its_budget_gets_no_further_round(yard):
     add(yard, "costly", "plain", WORK + replaying("claude", "first"), budget_usd=0.01)
     task = yard.wait("costly")
@@ -88,7 +88,8 @@ def test_a_spent_daily_budget_holds_the_agents_next_task(yard):
     add(yard, "today", "daily", WORK + replaying("claude", "first"))
     assert yard.wait("today").state == "landed"
     add(yard, "tomorrow", "daily", WORK + replaying("claude", "first"))
-    waiting = until(lambda: yard.client.get("tomorrow").reason)
+    assert not yard.run_task()
+    waiting = yard.client.get("tomorrow").reason
     assert "budget" in waiting.code
     assert yard.client.get("tomorrow").attempt == 0
 
@@ -103,23 +104,35 @@ def test_a_budget_that_could_not_be_kept_is_refused(yard):
     assert "reports no cost" in task.reason.message
 
 
-def test_an_agents_own_cap_holds(yard):
-    go = shlex.quote(str(yard.shared / "go"))
-    for name in ("single-a", "single-b"):
-        add(
-            yard,
-            name,
-            "single",
-            f"until [ -e {go} ]; do sleep 0.05; done; {WORK}{replaying('claude', 'first')}",
-        )
-    add(yard, "behind", "plain", WORK + replaying("claude", "first"))
-    assert yard.wait("behind").state == "landed"
-    assert [yard.client.get(name).state for name in ("single-a", "single-b")] == ["running", "queued"]
-    (yard.shared / "go").touch()
-    assert yard.wait("single-b").state == "landed"
-
-
 def test_a_good_run_that_changed_nothing_or_wrote_its_key_down_does_not_land(yard):
     add(yard, "idle", "plain", replaying("claude", "first"), max_rounds=1)
     add(yard, "leaky", "keyed", "", max_rounds=1)
     assert [yard.wait(name).reason.code for name in ("idle", "leaky")] == ["no_changes", "secret"]
+
+
+def test_an_agents_own_cap_holds(fleet):
+    go = shlex.quote(str(fleet.shared / "go"))
+    for name in ("single-a", "single-b"):
+        add(
+            fleet,
+            name,
+            "single",
+            f"until [ -e {go} ]; do sleep 0.05; done; {WORK}{replaying('claude', 'first')}",
+        )
+    add(fleet, "behind", "plain", WORK + replaying("claude", "first"))
+    assert fleet.wait("behind").state == "landed"
+    assert [fleet.client.get(name).state for name in ("single-a", "single-b")] == ["running", "queued"]
+    (fleet.shared / "go").touch()
+    assert fleet.wait("single-b").state == "landed"
+
+
+def test_a_rate_limit_lifts_by_itself(fleet):
+    limited = re.sub("refused by the stand-in", "try again in 1s", replaying("claude", "429"))
+    add(
+        fleet,
+        "lifts",
+        "plain",
+        f"if [ ! -e lifts ]; then {WORK}{limited}; fi; {replaying('claude', 'first')}",
+    )
+    task = fleet.wait("lifts", timeout=45)
+    assert (task.state, task.round, task.attempt) == ("landed", 1, 2)

@@ -17,7 +17,7 @@ command = "true"
 
 
 @dataclass
-class Said:
+class Result:
     status: int
     out: str
     err: str
@@ -33,7 +33,7 @@ def treeyard(capsys, monkeypatch, tmp_path):
 
     def run(*args, stdin=b""):
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
-        return Said(exit_status([*map(str, args)]), *capsys.readouterr())
+        return Result(exit_status([*map(str, args)]), *capsys.readouterr())
 
     return run
 

@@ -10,6 +10,7 @@ from subprocess import PIPE, STDOUT
 
 from tests.docs.pages import README, blocks
 from tests.support.repos import GIT_ENV, make_repo, write
+from tests.support.waiting import until
 
 PROJECT = {
     "Makefile": "lint:\n\tsh -n src/cli/*.sh\ntest:\n\tsh tests/*.sh\n",
@@ -57,7 +58,8 @@ def test_the_first_change_in_the_readme_goes_as_shown(tmp_path):
 def test_the_python_examples_run(make_yard):
     agent = {"command": "mkdir -p src/auth && echo fixed > src/auth/$TREEYARD_TASK_ID"}
     yard = make_yard(agents={"script": agent})
-    yard.up()
+    yard.start("worker")
+    until(lambda: yard.client.status().workers)
     for block in blocks("python"):
         code = re.sub(r'"rediss?://[^"]*"', lambda _: repr(yard.redis_url), block.text)
         done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=120)

@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.recovery.stories import (
+from tests.recovery.scenarios import (
     KillHarness,
     conflicts_while_in_review,
     fails_its_own_gate,
@@ -34,13 +34,13 @@ def test_a_kill_where_git_or_the_disk_is_ahead_of_redis_loses_nothing(remote, po
     remote.take_through(goes_straight_through, point)
 
 
-def kill_at_each(yard, story, points):
+def kill_at_each(yard, scenario, points):
     """The points come from a run with no kill, so a new state change is covered without being listed."""
     assert len(points) >= 2
     # A spare ticket makes a claim that finds nothing, so later claims have no fixed number.
     for point in [point for point in points if "claim #" not in point or point.endswith("#1")]:
         print(point)
-        yard.take_through(story, point)
+        yard.take_through(scenario, point)
 
 
 def step_of(point):
@@ -58,11 +58,13 @@ def test_a_kill_at_any_point_of_the_plain_way(remote):
 
 @pytest.mark.slow
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize("story", [has_to_wait, fails_its_own_gate, is_sent_back_by_the_sweep])
-def test_a_kill_at_any_state_change_that_only_a_longer_way_has(remote, story):
+@pytest.mark.parametrize("scenario", [has_to_wait, fails_its_own_gate, is_sent_back_by_the_sweep])
+def test_a_kill_at_any_state_change_that_only_a_longer_way_has(remote, scenario):
     plain = set(map(step_of, remote.take_through(goes_straight_through, "")))
     kill_at_each(
-        remote, story, [point for point in remote.take_through(story, "") if step_of(point) not in plain]
+        remote,
+        scenario,
+        [point for point in remote.take_through(scenario, "") if step_of(point) not in plain],
     )
 
 
@@ -93,17 +95,17 @@ def test_a_kill_while_a_finished_round_is_being_flushed_does_not_repeat_it(remot
 
 
 @pytest.fixture(scope="module")
-def mortal_git(tmp_path_factory):
-    with closing(KillHarness(tmp_path_factory.mktemp("kills"), mortal_git=True)) as yard:
+def killable_git(tmp_path_factory):
+    with closing(KillHarness(tmp_path_factory.mktemp("kills"), killable_git=True)) as yard:
         yield yard
 
 
 @pytest.mark.parametrize(
-    ("story", "point"),
+    ("scenario", "point"),
     [
         (goes_straight_through, "git index-pack #1"),
         pytest.param(conflicts_while_in_review, "git cherry-pick #3", marks=pytest.mark.slow),
     ],
 )
-def test_a_git_that_is_killed_is_not_taken_for_a_fault_of_the_work(mortal_git, story, point):
-    mortal_git.take_through(story, point)
+def test_a_git_that_is_killed_is_not_taken_for_a_fault_of_the_work(killable_git, scenario, point):
+    killable_git.take_through(scenario, point)

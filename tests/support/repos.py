@@ -16,9 +16,9 @@ GIT_ENV = {
 
 def git(folder, *args, stdin=None):
     env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")} | GIT_ENV
-    done = subprocess.run(
-        ["git", *map(str, args)], cwd=folder, env=env, input=stdin, capture_output=True, text=True
-    )
+    # Left alone, every commit and fetch would start one more git, to look for garbage.
+    argv = ["git", "-c", "maintenance.auto=false", *map(str, args)]
+    done = subprocess.run(argv, cwd=folder, env=env, input=stdin, capture_output=True, text=True)
     assert done.returncode == 0, f"git {args}: {done.stderr}"
     return done.stdout.strip()
 

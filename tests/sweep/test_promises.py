@@ -7,6 +7,8 @@ import pytest
 from tests.support.repos import commit, git
 
 KINDS = ["good", "good", "good", "bad", "conflicting", "conflicting", "left", "right"]
+QUICK_SEED = 254
+"""Its first six tasks include every kind, and two that conflict."""
 
 
 def work(harness, task_id, round_number):
@@ -19,8 +21,11 @@ def work(harness, task_id, round_number):
     return {task_id: ""}
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 9))])
-def test_every_tip_was_gated_green_and_every_good_task_lands_once(make_harness, seed):
+@pytest.mark.parametrize(
+    ("seed", "tasks"),
+    [(QUICK_SEED, 6), *(pytest.param(seed, 12, marks=pytest.mark.slow) for seed in range(9))],
+)
+def test_every_tip_was_gated_green_and_every_good_task_lands_once(make_harness, seed, tasks):
     chance = random.Random(seed)
     harness = make_harness(
         {"list": "start\n"},
@@ -29,7 +34,7 @@ def test_every_tip_was_gated_green_and_every_good_task_lands_once(make_harness, 
         merge=chance.choice(["squash", "no-ff"]),
     )
     git(harness.origin, "config", "core.logAllRefUpdates", "true")
-    task_ids = [f"{chance.choice(KINDS)}-{number}" for number in range(12)]
+    task_ids = [f"{chance.choice(KINDS)}-{number}" for number in range(tasks)]
     for task_id in task_ids:
         harness.fleet.add(task_id, priority=chance.randrange(2), max_rounds=2)
     outside = []

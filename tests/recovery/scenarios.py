@@ -1,4 +1,4 @@
-"""A yard with tripwires, and the ways that a task can take through it. Each returns how many rounds it needs."""
+"""A yard with kill points, and the scenarios that a task goes through in it. Each returns how many rounds it needs."""
 
 import os
 import shutil
@@ -14,7 +14,7 @@ from treeyard.pipeline.journal import WORTH_KEEPING
 LAUNCHER = [sys.executable, "-P", Path(__file__).with_name("launcher.py")]
 NUMBERS = count()
 # Stands before git, on the host and in the sandbox, and keeps the launcher's trace.
-MORTAL_GIT = """#!/bin/sh
+KILLABLE_GIT = """#!/bin/sh
 for word; do case $word in -* | *=* | /*) ;; *) break ;; esac; done
 name="git $word #$(($(grep -c "^git $word #" {shared}/trace) + 1))"
 echo "$name" >>{shared}/trace
@@ -26,14 +26,14 @@ exec {git} "$@"
 class KillHarness(Yard):
     """A yard whose workers have a kill point."""
 
-    def __init__(self, folder, *, bare=True, mortal_git=False, **repo):
+    def __init__(self, folder, *, bare=True, killable_git=False, **repo):
         repo["sweep_gates"] = {"late": "! grep -rqs LATE work"}
         repo["hooks"] = {"acquire": "test ! -e shared/busy"}
         gates = {"early": "! grep -rqs EARLY work"}
         super().__init__(folder, gates=gates, repo=repo, bare=bare, workers=1)
         self.env["KILL_POINTS"] = str(self.shared)
-        if mortal_git:
-            write(folder, {"bin/git": MORTAL_GIT.format(shared=self.shared, git=shutil.which("git"))})
+        if killable_git:
+            write(folder, {"bin/git": KILLABLE_GIT.format(shared=self.shared, git=shutil.which("git"))})
             self.env["PATH"] = f"{folder}/bin:{os.environ['PATH']}"
         self.arm("")
         self.start("up", argv=LAUNCHER)
@@ -50,11 +50,11 @@ class KillHarness(Yard):
         status = self.client.status()
         return not (status.slots.in_use or status.tickets["sweep"] or any((self.home / "leases").iterdir()))
 
-    def take_through(self, story, point):
+    def take_through(self, scenario, point):
         """Run a new task, with a kill at `point`. Returns the points that it passed."""
         name = f"task{next(NUMBERS)}"
         self.arm(point)
-        rounds = story(self, name)
+        rounds = scenario(self, name)
         task = self.wait(name)
         until(self.idle, what="the last job to end")
 
