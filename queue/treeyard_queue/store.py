@@ -1,4 +1,4 @@
-"""The one door to Redis."""
+"""The connection through which every request reaches Redis."""
 
 import copy
 import threading

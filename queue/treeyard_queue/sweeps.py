@@ -29,6 +29,8 @@ class Push(Record):
     entries: list[PushEntry]
     publishes: bool = False
     """Its tasks end as `published`, not `landed`."""
+    way: str = ""
+    """The repo's `land` at the time. The first release did not record it."""
     id: str = ""
     open: bool = True
     """Whether it could still succeed. While it could, its tasks cannot be cancelled."""

@@ -34,12 +34,12 @@ def test_cheaper_losses_come_first_and_the_least_recently_used_among_them(shapes
     ]
     order = eviction_order(holdings, DAY)
     ranks = [
-        (["idle_ttl", "incremental", "floor", "template"].index(s.reason), -s.holding.idle) for s in order
+        (["idle_ttl", "incremental", "floor", "template"].index(s.reason), -s.evictable.idle) for s in order
     ]
     assert ranks == sorted(ranks)
-    whole = [step.holding for step in order if step.reason != "incremental"]
+    whole = [step.evictable for step in order if step.reason != "incremental"]
     assert sorted(whole, key=holdings.index) == [h for h in holdings if h.template or h.idle >= MIN_IDLE]
-    assert {step.holding for step in order} == set(whole)
+    assert {step.evictable for step in order} == set(whole)
 
 
 def built(root, idle, megabytes=0):
@@ -70,7 +70,7 @@ def test_a_shell_or_the_callers_guard_keeps_a_workspace(tmp_path):
     order = eviction_order([built(tmp_path / name, 2 * DAY) for name in ("shell", "guarded", "free")], DAY)
     with spawn(["cat"], cwd=tmp_path / "shell/src", stdin=-1):
         done = evict(
-            order, tmp_path, 0, tmp_path, guard=lambda s: nullcontext(s.holding.root.name != "guarded")
+            order, tmp_path, 0, tmp_path, guard=lambda s: nullcontext(s.evictable.root.name != "guarded")
         )
     assert [each.path for each in done] == [tmp_path / "free/target"]
 

@@ -234,7 +234,7 @@ def test_hook_output_is_read_as_people_write_it():
 
 def test_only_values_that_could_be_secrets_are_treated_as_such():
     plain = {"NODE_ENV": "production", "INDEX": "https://packages.example.invalid/simple", "KEY": "1"}
-    assert secrets_in(plain | {"LICENSE": "k9-Qw81-zz"}, presumed=True) == {"k9-Qw81-zz"}
+    assert secrets_in(plain | {"LICENSE": "k9-Qw81-zz"}, "setup") == {"k9-Qw81-zz"}
     url = "postgres://u:9f8e7d6c5b@localhost/db"
     values = {"URL": url, "STOCK": "postgres://postgres:postgres@localhost/x", "NAME": "ty_one_1234"}
-    assert secrets_in(values, presumed=False) == {url, "9f8e7d6c5b"}
+    assert secrets_in(values, "hook") == {url, "9f8e7d6c5b"}

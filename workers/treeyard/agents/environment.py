@@ -21,7 +21,7 @@ def variables_of(agent: AgentSettings) -> dict[str, str]:
 
 def secrets_of(agent: AgentSettings) -> tuple[str, ...]:
     """The values that must reach no log and no commit."""
-    return tuple(sorted(secrets_in(variables_of(agent), presumed=True)))
+    return tuple(sorted(secrets_in(variables_of(agent), "agent")))
 
 
 def diagnose(agent: AgentSettings) -> list[AgentProblem]:

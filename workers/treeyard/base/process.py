@@ -1,4 +1,4 @@
-"""The one door to child processes."""
+"""The only code that starts child processes."""
 
 import os
 import shutil

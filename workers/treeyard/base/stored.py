@@ -16,7 +16,7 @@ class Stored(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
     expendable: ClassVar[bool] = False
-    """Whether a damaged file counts as a missing one. Otherwise it is an error."""
+    """Whether a damaged or unreadable file counts as a missing one. Otherwise it is an error."""
 
     format: int = FORMAT
 
@@ -31,9 +31,11 @@ class Stored(BaseModel):
             return cls.model_validate(data)
         except (FileNotFoundError, NotADirectoryError):
             return None
-        except ValueError as error:
+        except (ValueError, OSError) as error:
             if cls.expendable:
                 return None
+            if isinstance(error, OSError):
+                raise
             raise TreeyardError("unknown_format", f"{file} is damaged. Move it away.") from error
 
     def dump(self) -> str:

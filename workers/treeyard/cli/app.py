@@ -1,4 +1,4 @@
-"""The frame: finds a command, loads only its module, and turns what it raises into an exit status."""
+"""The entry point: finds a command, loads only its module, and turns what it raises into an exit status."""
 
 import gc
 import io
@@ -71,7 +71,7 @@ def _everywhere(
         ),
     ] = False,
 ) -> None:
-    """Holds the options that the frame adds to every command."""
+    """Holds the options that are added to every command."""
 
 
 def _built(target: Any, name: str) -> Any:

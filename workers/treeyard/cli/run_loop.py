@@ -64,7 +64,7 @@ def _try_again(tasks: list[Task], client: Client) -> None:
 def _follow(
     follower: Follower, client: Client, keep_up: Callable[[], None], show: Show
 ) -> dict[str, WaitState]:
-    next_look, patience = 0.0, ExitTimer(time.monotonic(), time.monotonic())
+    next_look, timer = 0.0, ExitTimer(time.monotonic(), time.monotonic())
     while True:
         show(follower.tasks, follower.advance(_TICK_SECONDS if follower.open else 0))
         now = time.monotonic()
@@ -76,16 +76,16 @@ def _follow(
             found = _look(follower, client)
         except RedisUnreachable as error:
             follower.sit_out(error)
-            patience = ExitTimer(now, now)
+            timer = ExitTimer(now, now)
             continue
         next_look = now + max(_TICK_SECONDS / 2, 10 * (time.monotonic() - now))
         best = max(found[name] for name in follower.tasks)
-        patience = patience.after(best, now)
-        if patience.is_spent(best, now):
+        timer = timer.after(best, now)
+        if timer.is_spent(best, now):
             # What was last read of a big batch may be older than this look.
             if best <= WaitState.REVIEW or not follower.refresh():
                 return found
-            patience = ExitTimer(now, now)
+            timer = ExitTimer(now, now)
 
 
 def _look(follower: Follower, client: Client) -> dict[str, WaitState]:

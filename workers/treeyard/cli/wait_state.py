@@ -94,7 +94,7 @@ def _behind_sweep(task: Task, status: Status) -> WaitState:
 
 @dataclass(frozen=True)
 class ExitTimer:
-    """When the tasks last had each kind of hope."""
+    """When a task was last moving, and when one was last moving or troubled."""
 
     moving_at: float
     troubled_at: float

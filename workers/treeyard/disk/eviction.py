@@ -32,7 +32,7 @@ class Evictable:
 
 @dataclass(frozen=True)
 class Eviction:
-    holding: Evictable
+    evictable: Evictable
     paths: tuple[str, ...]
     reason: Literal["idle_ttl", "incremental", "floor", "template"]
 
@@ -44,13 +44,13 @@ class Evicted:
     reason: str
 
 
-Guard = Callable[[Eviction], AbstractContextManager[bool]]
+MayEvict = Callable[[Eviction], AbstractContextManager[bool]]
 """Says whether a step may still go ahead, and keeps that true while it does."""
 
 
-def eviction_order(holdings: Iterable[Evictable], idle_ttl: float) -> list[Eviction]:
+def eviction_order(evictables: Iterable[Evictable], idle_ttl: float) -> list[Eviction]:
     """All that may go, cheapest loss first. Only the `idle_ttl` steps are due whatever the free space."""
-    oldest_first = sorted((h for h in holdings if h.paths), key=lambda h: (-h.idle, h.root, h.paths))
+    oldest_first = sorted((h for h in evictables if h.paths), key=lambda h: (-h.idle, h.root, h.paths))
     workspaces = [h for h in oldest_first if not h.template]
     idle = [h for h in workspaces if MIN_IDLE <= h.idle < idle_ttl]
     return [
@@ -67,7 +67,7 @@ def evict(
     floor: int | None,
     trash: Path,
     *,
-    guard: Guard = lambda _: nullcontext(True),
+    guard: MayEvict = lambda _: nullcontext(True),
     dry_run: bool = False,
 ) -> list[Evicted]:
     """Take the steps that are due, and if `volume` is then below its floor, go on until it is 5% above.
@@ -93,12 +93,12 @@ def evict(
 
 
 def _occupied(step: Eviction) -> bool:
-    root = step.holding.root
-    return any(occupants([root / p for p in step.paths] if step.holding.template else [root]).values())
+    root = step.evictable.root
+    return any(occupants([root / p for p in step.paths] if step.evictable.template else [root]).values())
 
 
 def _take(step: Eviction, trash: Path, supposed: list[Evicted] | None) -> list[Evicted]:
-    root, taken = step.holding.root, []
+    root, taken = step.evictable.root, []
     for path in step.paths:
         # What cannot be deleted, or now lies behind a link, must not keep the rest from going.
         with suppress(OSError), open_parent(root, path) as (folder, name):

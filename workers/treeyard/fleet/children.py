@@ -22,8 +22,8 @@ class Closable(Protocol):
 
 
 @dataclass
-class Child:
-    """A place in the supervisor's care, filled again whenever its process dies."""
+class Supervised:
+    """One supervised process, which is started again whenever it dies."""
 
     role: str
     main: Callable[[], None]

@@ -1,4 +1,4 @@
-"""A worker's standing in the fleet: what it tells Redis each second, and whether it may claim."""
+"""A worker's heartbeat: what it tells Redis each second, and whether it may claim."""
 
 import os
 import secrets

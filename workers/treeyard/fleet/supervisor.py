@@ -13,7 +13,7 @@ from types import FrameType
 
 import structlog
 
-from treeyard.fleet.children import Child, Closable
+from treeyard.fleet.children import Closable, Supervised
 from treeyard.fleet.http_socket import address_of, listen
 from treeyard.fleet.lease import reap_leases
 from treeyard.fleet.redis.server import redis_for
@@ -119,7 +119,7 @@ class Supervisor:
                 self._files.log.with_suffix(".log.1").write_bytes(self._files.log.read_bytes())
                 os.truncate(self._files.log, 0)
 
-    def _dismiss(self, child: Child, how: int) -> None:
+    def _dismiss(self, child: Supervised, how: int) -> None:
         if time.monotonic() > self._kill_at:
             child.dismiss(signal.SIGKILL)
         elif child.role != "server":
@@ -135,7 +135,9 @@ class Supervisor:
             self._scale(desired.workers)
             if not desired.transient and not self._listener:
                 self._listener = _listen(self._settings)
-                self._children.append(Child("server", partial(self._run_server, self._listener.fileno())))
+                self._children.append(
+                    Supervised("server", partial(self._run_server, self._listener.fileno()))
+                )
         address = address_of(self._listener) if self._listener else None
         now = SupervisorState(self._pid, desired.workers, address, desired.transient, bool(self._told))
         if now != self._published:
@@ -152,8 +154,8 @@ class Supervisor:
             for child in sorted(active, key=lambda child: not child.busy)[wanted:]:
                 child.dismiss(RETIRE)
 
-    def _worker(self, queue: Queue) -> Child:
-        return Child(
+    def _worker(self, queue: Queue) -> Supervised:
+        return Supervised(
             queue, lambda: FleetWorker(self._settings, self._url, self._sandbox, [queue], self._pid).run()
         )
 

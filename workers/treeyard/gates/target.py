@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Literal
 
 from treeyard.base.lease_guard import LeaseGuard
@@ -30,15 +31,15 @@ def target_failure(
 
     `failed_gate` is None where the change failed in `setup`. `judge` gates the commit in a clean workspace.
     `trust` says which earlier passes make that needless: what broke since may lie outside the repo.
-    The verdict is shared through Redis, and those on one host who ask at once wait for one run.
+    The verdict is shared through Redis, and tasks of one host that ask at once wait for one run.
     """
     gates = gates_of(context.repo, sweep=True)
     # A gate may need what an earlier one built, so the earlier ones run too.
     needed = gates[: [gate.name for gate in gates].index(failed_gate) + 1] if failed_gate else []
     asked = (needed[-1] if needed else gates[0]).fingerprint
-    turn = wait_for_lock(context.home, context.home.path / "targets" / context.name, guard, math.inf)
-    assert turn
-    with turn:
+    # Only one who would take another's pass waits for it, so no task can hold up the sweep.
+    folder = context.home.path / "targets" / context.name
+    with (trust != "no pass" and wait_for_lock(context.home, folder, guard, math.inf)) or nullcontext():
         green, failure = store.verdict(context.name, commit, asked)
         if failure or (green and trust == "any pass"):
             return failure

@@ -1,1 +1,1 @@
-"""The one door to git."""
+"""The only code that starts git on the host."""

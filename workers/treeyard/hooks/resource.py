@@ -54,13 +54,13 @@ class Resource:
 
     def acquire(self, env: Mapping[str, str]) -> dict[str, str]:
         """Run `acquire` with the variables of `hook_env`, and return those that it printed."""
-        self.expect_release(env)
+        self._expect_release(env)
         if self.hooks.acquire is None:
             return {}
         pid_file = self._pid_file if self.hooks.release else None
         done = run_hook(self.hooks.acquire, self.folder, env, timeout=self.hooks.timeout, pid_file=pid_file)
         values = parse_values(done.stdout[:MAX_OUTPUT])
-        self.expect_release({**values, **env})
+        self._expect_release({**values, **env})
         if not done.ok:
             raise Transient("acquire_failed", f"The acquire hook failed: {_masked(done.complaint, values)}")
         if len(done.stdout) > MAX_OUTPUT:
@@ -69,14 +69,14 @@ class Resource:
             )
         return values
 
-    def expect_release(self, env: Mapping[str, str]) -> None:
+    def _expect_release(self, env: Mapping[str, str]) -> None:
         if self.hooks.release:
             self.file.parent.mkdir(parents=True, exist_ok=True)
             PendingRelease(repo=env["TREEYARD_REPO"], release=self.hooks.release, env=env).save(self.file)
 
-    def release(self) -> str | None:
+    def release(self, pending: PendingRelease | None) -> str | None:
         """Run `release` if it is pending. If it fails it stays pending, and its complaint is returned."""
-        if (pending := PendingRelease.load(self.file)) is None:
+        if pending is None:
             return None
         command, timeout = self.hooks.release or pending.release, self.hooks.timeout
         wait_for_orphan(self._pid_file, timeout)
@@ -84,7 +84,7 @@ class Resource:
         self._pid_file.unlink(missing_ok=True)
         if not done.ok:
             return _masked(done.complaint, pending.env)
-        self.file.unlink()
+        self.file.unlink(missing_ok=True)
         return None
 
     @property
@@ -93,4 +93,4 @@ class Resource:
 
 
 def _masked(text: str, values: Mapping[str, str]) -> str:
-    return mask(text, secrets_in(values, presumed=False))
+    return mask(text, secrets_in(values, "hook"))

@@ -21,7 +21,7 @@ def kept_workspaces(duty: DutyContext) -> list[Path]:
 
 
 def discard_where(duty: DutyContext, verdict: WhyDiscard) -> None:
-    """Discard the workspaces that `verdict` condemns, except those that a worker holds or a person is in."""
+    """Discard the workspaces for which `verdict` gives a reason, except those that a worker holds or a person is in."""
     roots = kept_workspaces(duty)
     tasks = duty.store.tasks([root.name for root in roots if SET_ASIDE not in root.name])
     for root in roots:

@@ -59,4 +59,6 @@ def stop_background_maintenance() -> bool:
 
 
 def _holder(user: UserSettings) -> int | None:
-    return int(pid_file(user).read_text() or 0) or None if is_held(pid_file(user)) else None
+    if not is_held(pid_file(user)):
+        return None
+    return int(pid_file(user).read_text() or 0) or None

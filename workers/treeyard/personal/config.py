@@ -19,7 +19,7 @@ class UserSettings(Written):
     background_maintenance: bool = True
     """Whether `create` and `adopt` start maintenance in the background."""
     maintenance_interval: Timeout = 300
-    """Time between passes. A volume below its floor is tended sooner."""
+    """Time between passes. A volume below its floor gets a pass sooner."""
     seed_wait: Duration = 30
     """How long `create` waits for a sibling whose outputs are being written."""
     reconstructible: Words = ()
@@ -55,7 +55,7 @@ class ProjectConfig:
     settings: Settings | None = None
 
 
-def rules_for(main: Path, user: UserSettings, config: Path | None = None) -> ProjectConfig:
+def project_config(main: Path, user: UserSettings, config: Path | None = None) -> ProjectConfig:
     """The file is looked for from the main checkout: an agent may have edited the copy in a worktree."""
     file = config or next(
         (f / CONFIG_NAME for f in (main, *main.parents) if (f / CONFIG_NAME).is_file()), None

@@ -14,7 +14,7 @@ from treeyard.base.tree import delete, names_in
 from treeyard.disk.space import space_on
 from treeyard.git.repository import Repository
 from treeyard.personal.background import start_background_maintenance
-from treeyard.personal.config import ProjectConfig, UserSettings, rules_for
+from treeyard.personal.config import ProjectConfig, UserSettings, project_config
 from treeyard.personal.project import Checkout, Project
 from treeyard.personal.registry import Worktree, WorktreeRecord, remember, worktrees_of
 from treeyard.personal.seed import Seeder, SeedReport
@@ -58,24 +58,22 @@ def create(
 ) -> tuple[Worktree, SeedReport]:
     """Make a worktree of the repo around `folder`."""
     slug, project = slug_of(request.name), Project.around(folder)
-    rules = rules_for(project.main, user, request.config)
+    config = project_config(project.main, user, request.config)
     commit = _commit_of(folder, request.base)
     path = (folder / request.path.expanduser() if request.path else default_folder(project) / slug).resolve()
     _make_room(path, user)
     remember(project, user)
-    config = str(request.config) if request.config else None
-    record = WorktreeRecord(
-        name=slug, own_branch=None if request.detach else slug, ready=False, config=config
-    )
+    named = str(request.config) if request.config else None
+    record = WorktreeRecord(name=slug, own_branch=None if request.detach else slug, ready=False, config=named)
     worktree = Worktree(project, _add(project, path, commit, record.own_branch), record)
     try:
         with hold(worktree.checkout.lock_file):
             worktree.save()
-            seeded = _fill(worktree, commit, rules, user, say)
-            if rules.hooks.acquire:
+            seeded = _fill(worktree, commit, config, user, say)
+            if config.hooks.acquire:
                 from treeyard.personal.hooks import acquire  # Slow to import, and seldom needed.
 
-                worktree = acquire(worktree, rules)
+                worktree = acquire(worktree, config)
             worktree = replace(worktree, record=worktree.record.but(ready=True))
             worktree.save()
     except BaseException:
@@ -150,12 +148,12 @@ def _add(project: Project, path: Path, commit: str, branch: str | None) -> Check
 
 
 def _fill(
-    worktree: Worktree, commit: str, rules: ProjectConfig, user: UserSettings, say: Callable[[str], None]
+    worktree: Worktree, commit: str, config: ProjectConfig, user: UserSettings, say: Callable[[str], None]
 ) -> SeedReport:
     checkout = worktree.checkout
     with ThreadPoolExecutor(1) as beside:
         checking_out = beside.submit(checkout.git, "reset", "-q", "--hard", "--no-recurse-submodules")
-        seeded = Seeder(worktree.project, checkout, rules.listed, user.seed_wait, say, beside).seed(commit)
+        seeded = Seeder(worktree.project, checkout, config.listed, user.seed_wait, say, beside).seed(commit)
         checking_out.result()
     # What `git worktree add` would have done, had it made the checkout.
     git = Repository(checkout.path, operator_config=True)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from treeyard.hooks.env_file import ENV_FILE, write_env_file
-from treeyard.hooks.resource import Resource, hook_env
+from treeyard.hooks.resource import PendingRelease, Resource, hook_env
 from treeyard.personal.config import ProjectConfig
 from treeyard.personal.registry import Worktree
 from treeyard_queue.errors import TreeyardError
@@ -17,7 +17,7 @@ def acquire(worktree: Worktree, config: ProjectConfig) -> Worktree:
     try:
         values = resource.acquire(_env(worktree, config))
     except BaseException:
-        resource.release()
+        resource.release(PendingRelease.load(resource.file))
         raise
     record, file = worktree.record.but(acquired=values), worktree.path / ENV_FILE
     if values and not file.exists():
@@ -31,9 +31,11 @@ def acquire(worktree: Worktree, config: ProjectConfig) -> Worktree:
 
 def release(worktree: Worktree, config: ProjectConfig) -> None:
     """It runs for an adopted worktree too, for which `acquire` never did."""
-    resource = _resource(worktree, config)
-    resource.expect_release(worktree.record.acquired | _env(worktree, config))
-    if complaint := resource.release():
+    assert config.hooks.release
+    env = worktree.record.acquired | _env(worktree, config)
+    # Not written down first, since this is how a person frees a full disk.
+    pending = PendingRelease(repo=config.repo, release=config.hooks.release, env=env)
+    if complaint := _resource(worktree, config).release(pending):
         raise TreeyardError("release_failed", f"The release hook failed: {complaint}")
 
 

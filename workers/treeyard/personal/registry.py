@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from treeyard.base.stored import Stored
-from treeyard.personal.config import ProjectConfig, UserSettings, rules_for
+from treeyard.personal.config import ProjectConfig, UserSettings, project_config
 from treeyard.personal.project import Checkout, Project
 from treeyard_queue.errors import InvalidInput, TreeyardError
 
@@ -51,9 +51,11 @@ class Worktree:
     def path(self) -> Path:
         return self.checkout.path
 
-    def rules(self, user: UserSettings, config: Path | None = None) -> ProjectConfig:
+    def config(self, user: UserSettings, config: Path | None = None) -> ProjectConfig:
         named = Path(self.record.config) if self.record.config else None
-        return rules_for(self.project.main, user, config or (named if named and named.exists() else None))
+        return project_config(
+            self.project.main, user, config or (named if named and named.exists() else None)
+        )
 
     def save(self) -> None:
         self.record.save(record_file(self.checkout))

@@ -47,20 +47,20 @@ class Removed:
 
 def remove(path: Path, how: RemoveRequest, user: UserSettings, say: Callable[[str], None]) -> Removed:
     worktree = worktree_at(path, user)
-    rules = worktree.rules(user, how.config)
+    config = worktree.config(user, how.config)
     _refuse_if_not_ours(worktree)
     with hold(worktree.checkout.lock_file):
-        unsaved = _unsaved(worktree, rules, how)
+        unsaved = _unsaved(worktree, config, how)
         rooted = occupants([path])[path]
         if how.dry_run:
             return Removed(path, doomed_branch(worktree), unsaved, rooted, [])
         ended = _end(rooted) if how.kill else []
-        if rules.hooks.release:
-            _release(worktree, rules, how, say)
-        if ended or rules.hooks.release:
+        if config.hooks.release:
+            _release(worktree, config, how, say)
+        if ended or config.hooks.release:
             # Either takes time, in which an agent may have saved a file.
-            unsaved = _unsaved(worktree, rules, how)
-        return Removed(path, _delete(worktree, rules), unsaved, rooted, ended)
+            unsaved = _unsaved(worktree, config, how)
+        return Removed(path, _delete(worktree, config), unsaved, rooted, ended)
 
 
 def _refuse_if_not_ours(worktree: Worktree) -> None:
@@ -75,8 +75,8 @@ def _refuse_if_not_ours(worktree: Worktree) -> None:
         )
 
 
-def _unsaved(worktree: Worktree, rules: ProjectConfig, how: RemoveRequest) -> list[Unsaved]:
-    found = unsaved_work(worktree, rules.listed)
+def _unsaved(worktree: Worktree, config: ProjectConfig, how: RemoveRequest) -> list[Unsaved]:
+    found = unsaved_work(worktree, config.listed)
     if found and not how.discard:
         items = "".join(f"\n  {each.kind}: {each.item}" for each in found)
         raise TreeyardError(
@@ -88,12 +88,12 @@ def _unsaved(worktree: Worktree, rules: ProjectConfig, how: RemoveRequest) -> li
 
 
 def _release(
-    worktree: Worktree, rules: ProjectConfig, how: RemoveRequest, say: Callable[[str], None]
+    worktree: Worktree, config: ProjectConfig, how: RemoveRequest, say: Callable[[str], None]
 ) -> None:
     from treeyard.personal.hooks import release  # Slow to import, and seldom needed.
 
     try:
-        release(worktree, rules)
+        release(worktree, config)
     except TreeyardError as error:
         if not how.discard:
             message = f"{error.message}\nNothing was removed. Mend it and try again, or pass --discard."
@@ -127,12 +127,12 @@ def _runs(process: psutil.Process) -> bool:
     return False
 
 
-def _delete(worktree: Worktree, rules: ProjectConfig) -> str | None:
+def _delete(worktree: Worktree, config: ProjectConfig) -> str | None:
     project, checkout, branch = worktree.project, worktree.checkout, doomed_branch(worktree)
     if checkout.intact:
         # Git gives up at a read-only folder, and forgets the worktree all the same. Ignored paths go
         # first, so that a removal cut short does not leave them looking like untracked work.
-        for path in (*find_ignored(checkout.git, rules.listed).reconstructible, *names_in(checkout.path)):
+        for path in (*find_ignored(checkout.git, config.listed).reconstructible, *names_in(checkout.path)):
             if path != ".git":
                 delete(checkout.path, path)
     with project.alone():

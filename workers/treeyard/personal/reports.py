@@ -70,7 +70,7 @@ def _row(worktree: Worktree, user: UserSettings, pids: list[int]) -> dict[str, A
         "problem": None,
     }
     try:
-        row["branch"], listed = checkout.branch, worktree.rules(user).listed
+        row["branch"], listed = checkout.branch, worktree.config(user).listed
         if checkout.intact:
             paths = find_ignored(checkout.git, listed).reconstructible
             row["reconstructible_bytes"] = sum(size_of(path, each) for each in paths)

@@ -98,7 +98,7 @@ def _reconstructible(
     found = []
     for worktree in worktrees:
         try:
-            paths = find_ignored(worktree.checkout.git, worktree.rules(user).listed).reconstructible
+            paths = find_ignored(worktree.checkout.git, worktree.config(user).listed).reconstructible
             found.append((worktree, Area(worktree.path, paths)))
         except (TreeyardError, OSError) as error:
             problems.append(f"{worktree.path}: {error}")
@@ -109,7 +109,7 @@ def _mains(worktrees: list[Worktree], user: UserSettings) -> Iterator[Area]:
     for project, worktree in {worktree.project: worktree for worktree in worktrees}.items():
         if (main := Checkout(project.main, project.git_dir)).intact:
             with suppress(TreeyardError, OSError):
-                paths = find_ignored(main.git, worktree.rules(user).listed).reconstructible
+                paths = find_ignored(main.git, worktree.config(user).listed).reconstructible
                 yield Area(main.path, paths, source_only=True)
 
 
@@ -118,7 +118,7 @@ def _evict(found: list[tuple[Worktree, Area]], user: UserSettings, dry_run: bool
     busy = {path for path, rooted in occupants(worktrees).items() if rooted}
     for path in () if dry_run else busy:
         worktrees[path].touch()
-    holdings = [
+    evictables = [
         Evictable(a.root, a.paths, idle_seconds(w), tuple(cargo.incremental_caches(a.root, a.paths)))
         for w, a in found
         if a.paths and a.root not in busy
@@ -127,14 +127,14 @@ def _evict(found: list[tuple[Worktree, Area]], user: UserSettings, dry_run: bool
     @contextmanager
     def guard(step: Eviction) -> Iterator[bool]:
         """Earlier steps take time, in which someone may have come back to this worktree."""
-        worktree = worktrees[step.holding.root]
+        worktree = worktrees[step.evictable.root]
         least = user.disk.idle_ttl if step.reason == "idle_ttl" else MIN_IDLE
         with ExitStack() as held:
             try:
                 allowed = (
                     (lock := try_hold(worktree.checkout.lock_file)) is not None
                     and bool(held.enter_context(lock))
-                    and held.enter_context(cargo.builds_held_off(worktree.path, step.holding.paths))
+                    and held.enter_context(cargo.builds_held_off(worktree.path, step.evictable.paths))
                     and worktree.checkout.intact
                     and idle_seconds(worktree) >= least
                 )
@@ -144,7 +144,7 @@ def _evict(found: list[tuple[Worktree, Area]], user: UserSettings, dry_run: bool
 
     # The repo's git directory is the one place of ours that is likely to be on the same volume.
     trash = found[0][0].project.git_dir / "treeyard-trash"
-    order = eviction_order(holdings, user.disk.idle_ttl)
+    order = eviction_order(evictables, user.disk.idle_ttl)
     if not dry_run:
         with suppress(OSError):
             if order:

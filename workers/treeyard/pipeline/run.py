@@ -1,4 +1,4 @@
-"""One attempt at a task, from its claim to the sweep's door."""
+"""One attempt at a task, from its claim to its hand-over."""
 
 from collections.abc import Callable
 from contextlib import suppress

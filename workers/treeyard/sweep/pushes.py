@@ -34,7 +34,8 @@ def land(sweeper: Sweeper, landing: Landing, cars: Sequence[TrainCar]) -> bool:
             tip=cars[-1].commit,
             base=cars[0].parent,
             entries=entries,
-            publishes=not landing.stacks,
+            publishes=landing.ends_as == "published",
+            way=sweeper.context.repo.land,
         )
     )
     if push is None:
@@ -122,7 +123,7 @@ def _finish(sweeper: Sweeper, landing: Landing, push: Push) -> None:
     for entry in fresh:
         discard_landed(sweeper.context.home, entry.id)
         gated = f" It was gated in {push.tip[:10]}, with {push.entries[-1].id}." * (entry.commit != push.tip)
-        sweeper.note(entry.id, f"{landing.verb} as {entry.commit[:10]} on {push.ref}.{gated}")
+        sweeper.note(entry.id, f"{landing.ends_as.title()} as {entry.commit[:10]} on {push.ref}.{gated}")
     sweeper.claim.settle(push, "landed", warning=warning)
     sweeper.claim.report(tip=sweeper.tip, deleted_refs=[task_id for task_id in gone if gone[task_id]])
     if fresh:

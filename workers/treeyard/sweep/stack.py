@@ -76,7 +76,7 @@ class Stack:
     def _send_back(
         self, task: Task, code: str, message: str, feedback: str | None = None, paths: Sequence[str] = ()
     ) -> None:
-        """With feedback the agent gets a round, which is free: other changes came first. Without, none."""
+        """With feedback the agent gets a free round, since other changes came first. Without, it is only rebased."""
         self.sweeper.send_back(task, code, message, feedback, race=bool(feedback), paths=paths)
         self._result |= SweepResult(again=True)
 

@@ -25,7 +25,7 @@ def declared_inputs(repo: RepoSettings, files: Listing) -> Listing:
 
 def key_of(context: RepoContext, files: Listing) -> str:
     """A digest of all that is known, before `setup` runs, to decide what it makes."""
-    repo, secret = context.repo, secrets_in(context.setup_env, presumed=True)
+    repo, secret = context.repo, secrets_in(context.setup_env, "setup")
     recipe = [
         context.mirror.path.name,
         context.sandbox.fixed_paths,

@@ -151,7 +151,7 @@ def _run(workspace: Workspace, name: str, command: Command, output: Output) -> N
 def _scrub(workspace: Workspace, paths: tuple[str, ...]) -> tuple[str, ...]:
     """Remove credentials, and each file that holds a secret of `setup_env`. Returns the paths that remain."""
     context, folder = workspace.context, workspace.root / PRIVATE
-    secrets = secrets_in(context.setup_env, presumed=True)
+    secrets = secrets_in(context.setup_env, "setup")
     for name in ("git", "tmp"):
         throw_away(context.home, folder / name)
     for path in CREDENTIALS:

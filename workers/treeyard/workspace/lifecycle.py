@@ -80,7 +80,7 @@ def scratch_workspace(
 
 
 def set_aside(workspace: Workspace) -> Path:
-    """Keep the workspace whole under another name until `keep_failed`, and free its own."""
+    """Keep the workspace whole under another name until `keep_failed`, and free its name."""
     release(workspace)
     root = workspace.root
     os.utime(root / RECORD)

@@ -53,7 +53,7 @@ def run_pending_release(settings: Settings, root: Path) -> bool:
     if (pending := PendingRelease.load(file)) is None:
         return True
     hooks = settings.repos[pending.repo].hooks if pending.repo in settings.repos else Hooks()
-    if complaint := Resource(hooks, settings.folder, file).release():
+    if complaint := Resource(hooks, settings.folder, file).release(pending):
         structlog.get_logger().warning("release hook failed", workspace=root.name, why=complaint)
     return complaint is None
 

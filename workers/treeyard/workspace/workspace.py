@@ -87,8 +87,8 @@ class Workspace:
     def secrets(self) -> tuple[str, ...]:
         """Values to mask in output and to refuse in a change, longest first."""
         record = WorkspaceRecord.load(self.root / RECORD)
-        found = self._secrets | secrets_in(self.context.setup_env, presumed=True)
-        found |= secrets_in(self.acquired.env, presumed=False) if self.acquired else set()
+        found = self._secrets | secrets_in(self.context.setup_env, "setup")
+        found |= secrets_in(self.acquired.env, "hook") if self.acquired else set()
         return tuple(sorted(found | ({record.secret} if record else set()), key=len, reverse=True))
 
     def add_secrets(self, values: Iterable[str]) -> None:

@@ -24,10 +24,10 @@ def showing_progress(tasks: Sequence[Task]) -> Iterator[Show]:
         with live_table(tasks) as show:
             yield show
     else:
-        yield _Lines(tasks).show
+        yield _PlainProgress(tasks).show
 
 
-class _Lines:
+class _PlainProgress:
     def __init__(self, tasks: Sequence[Task]) -> None:
         self._began = time.monotonic()
         self._width = min(48, max((len(task.id) for task in tasks), default=0))

@@ -28,18 +28,18 @@ def run(duty: DutyContext) -> None:
     if space_on(home.path, disk.floor).low and not duty.dry_run:
         trash.run(duty)
     low, now = space_on(home.path, disk.floor).low, time.time()
-    holdings = []
+    evictables = []
     for root in kept_workspaces(duty):
         with duty.noting_errors(root):
             idle = now - last_used(root)
             if (low and idle >= MIN_IDLE) or (idle >= disk.idle_ttl and not _known_bare(root)):
-                holdings.append(_holding(duty, root, idle))
+                evictables.append(_evictable(duty, root, idle))
     with duty.noting_errors(home.templates):
         for template in shared_templates(home) if low else ():
-            holdings.append(
+            evictables.append(
                 Evictable(home.templates, (template.folder.name,), now - template.last_used, (), True)
             )
-    order, guard = eviction_order(holdings, disk.idle_ttl), partial(_guard, duty, now)
+    order, guard = eviction_order(evictables, disk.idle_ttl), partial(_guard, duty, now)
     evicted = evict(order, home.path, disk.floor, home.trash, guard=guard, dry_run=duty.dry_run)
     for each in evicted:
         duty.did(each.path, each.reason, each.size)
@@ -56,7 +56,7 @@ def _known_bare(root: Path) -> bool:
     return (root / _BARE).exists() and time.time() - 3600 < (root / _BARE).stat().st_mtime > last_used(root)
 
 
-def _holding(duty: DutyContext, root: Path, idle: float) -> Evictable:
+def _evictable(duty: DutyContext, root: Path, idle: float) -> Evictable:
     work, paths = root / "work", reconstructible_in(duty, root)
     if not paths and not duty.dry_run and (root / RECORD).exists():
         (root / _BARE).touch()
@@ -65,13 +65,13 @@ def _holding(duty: DutyContext, root: Path, idle: float) -> Evictable:
 
 @contextmanager
 def _guard(duty: DutyContext, surveyed: float, step: Eviction) -> Iterator[bool]:
-    holding = step.holding
-    folder = holding.root / step.paths[0] if holding.template else holding.root.parent
+    evictable = step.evictable
+    folder = evictable.root / step.paths[0] if evictable.template else evictable.root.parent
     if (lock := try_lock(duty.home, folder)) is None:
         yield False
         return
     with lock:
-        if holding.template or not folder.exists():
+        if evictable.template or not folder.exists():
             yield folder.exists()
             return
         allowed = last_used(folder) <= surveyed and not occupants([folder])[folder]

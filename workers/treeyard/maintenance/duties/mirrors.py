@@ -24,7 +24,7 @@ def run(duty: DutyContext) -> None:
     home = duty.home
     borrowers: dict[Path, list[WorkspaceRecord]] = {}
     for root in (*home.workspaces.iterdir(), *home.scratch.iterdir()):
-        # Not minded: while a record cannot be read, nobody knows what may go.
+        # Errors are not caught here: while a record cannot be read, nobody knows what may go.
         if record := WorkspaceRecord.load(root / RECORD):
             with duty.noting_errors(root):
                 borrowers.setdefault(home.mirrors / (root / "objects").readlink().parent.name, []).append(

@@ -18,4 +18,4 @@ LANDINGS: dict[str, Callable[[Sweeper], Landing]] = {
 
 def land_of(push: Push) -> str:
     """The way of landing that made a recorded push. The config may have changed since."""
-    return "branch" if push.publishes else "auto"
+    return push.way or ("branch" if push.publishes else "auto")

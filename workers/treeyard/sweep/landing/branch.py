@@ -13,6 +13,7 @@ from treeyard.sweep.message import TASK_TRAILER
 from treeyard.sweep.sweeper import Blocked, Sweeper, SweepResult, TrainCar
 from treeyard_queue import Task
 from treeyard_queue.sweeps import Push
+from treeyard_queue.task import State
 
 _REMOTE = "refs/heads/treeyard/"
 _FETCHED = "refs/published/"
@@ -22,7 +23,7 @@ _MOST_PATHS = 100
 
 class BranchLanding:
     stacks = False
-    verb = "Published"
+    ends_as: State = "published"
 
     def __init__(self, sweeper: Sweeper) -> None:
         self._sweeper = sweeper

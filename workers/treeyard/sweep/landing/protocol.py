@@ -8,6 +8,7 @@ from treeyard.git.push import Swap
 from treeyard.sweep.sweeper import Blocked, TrainCar
 from treeyard_queue import Task
 from treeyard_queue.sweeps import Push
+from treeyard_queue.task import State
 
 
 class Landing(Protocol):
@@ -15,8 +16,8 @@ class Landing(Protocol):
 
     stacks: bool
     """Whether each task goes on top of the one before it. Otherwise each is on the target by itself."""
-    verb: str
-    """What a task's log says was done with it."""
+    ends_as: State
+    """`landed` if the ref is the target, and otherwise `published`."""
 
     def obstacle(self, changes: Sequence[PathChange]) -> Blocked | None:
         """Why a task with these changes must wait. Raises `Blocked` if every task must."""

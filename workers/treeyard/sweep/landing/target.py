@@ -9,11 +9,12 @@ from treeyard.git.user_checkout import UserCheckout
 from treeyard.sweep.sweeper import Blocked, Sweeper, TrainCar
 from treeyard_queue import Task
 from treeyard_queue.sweeps import Push
+from treeyard_queue.task import State
 
 
 class TargetLanding:
     stacks = True
-    verb = "Landed"
+    ends_as: State = "landed"
 
     def __init__(self, sweeper: Sweeper) -> None:
         self._sweeper = sweeper
