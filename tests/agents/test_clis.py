@@ -12,6 +12,13 @@ from treeyard.base.faults import Stopped
 
 pytestmark = [pytest.mark.agents, pytest.mark.usefixtures("clis")]
 GUIDES = {"claude": "CLAUDE.md", "codex": "AGENTS.md", "gemini": "GEMINI.md", "opencode": "AGENTS.md"}
+# Plain words would not do: a CLI's own prompt may have them too.
+GUIDE_MARKERS = {kind: f"guide-of-{kind}-7c41e9d2" for kind in KINDS}
+SKIPS_ITS_GUIDE = pytest.mark.xfail(
+    reason="Claude Code is started with --setting-sources=user, and so does not load the repo's CLAUDE.md",
+    raises=AssertionError,
+    strict=True,
+)
 FEEDBACK = "check failed in @types/node: @pytest.fixture expected 42"
 REFUSALS = [(400, "agent_failed"), (401, "bad_credentials"), (429, "rate_limited"), (500, "rate_limited")]
 REPLY = {"claude": 0.006, "opencode": 0.0045}
@@ -28,20 +35,31 @@ def model(kind, monkeypatch):
 
 @pytest.fixture
 def harness(tmp_path, kind, model):
-    with AgentHarness(tmp_path, model.port, {GUIDES[kind]: "The project's own instructions.\n"}) as harness:
+    with AgentHarness(tmp_path, model.port, {GUIDES[kind]: f"{GUIDE_MARKERS[kind]}\n"}) as harness:
         yield harness
+
+
+@pytest.mark.parametrize(
+    "kind", [pytest.param(kind, marks=SKIPS_ITS_GUIDE) if kind == "claude" else kind for kind in KINDS]
+)
+def test_the_repos_guide_reaches_the_model(kind, model, harness):
+    model.answer = lambda request: Say("Done.")
+    harness.run({"kind": kind})
+    assert GUIDE_MARKERS[kind] in str(model.requests[0].body)
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_conversation_is_continued_and_begun_afresh_once_it_is_gone(kind, model, harness):
     agent = {"kind": kind}
-    model.answer = runs("echo 41 > answer.txt; echo key: $ANTHROPIC_API_KEY$GEMINI_API_KEY$STANDIN_API_KEY")
+    keys = "$ANTHROPIC_API_KEY$OPENAI_API_KEY$GEMINI_API_KEY$STANDIN_API_KEY"
+    model.answer = runs(f"echo 41 > answer.txt; echo key: {keys}")
     first = harness.run(agent, prompt="/help me write the answer down")
     harness.record(kind, "first")
     assert (first.code, first.message) == ("done", "Done.")
     assert harness.read("answer.txt") == "41\n"
     assert KEY in str(model.requests[0].headers)
-    assert "own instructions" in str(model.requests[0].body)
+    assert b"key: ***" in harness.raw
+    assert b"key: ***" in harness.activity
     assert KEY.encode() not in harness.raw + harness.activity
 
     model.answer = runs("echo 42 > answer.txt", then="Mended.")

@@ -36,7 +36,7 @@ def test_a_gate_failure_is_mended_in_round_two(yard, model, kind):
         mending = "expected 42, found 41" in request.text
         if request.after_tool:
             return Say("Mended." if mending else "Written.")
-        return Run(f"echo {42 if mending else 41} > answer.txt")
+        return Run(f"echo {42 if mending else 41} > answer.txt; echo key: {KEY}")
 
     model.answer = answer
     yard.up()
@@ -55,6 +55,8 @@ def test_a_gate_failure_is_mended_in_round_two(yard, model, kind):
     assert "echo 42 > answer.txt" in readable
     assert '"type":' in raw
     assert '"type":' not in readable
+    assert "key: ***" in raw
+    assert "key: ***" in readable
     assert KEY not in raw + readable
 
 
