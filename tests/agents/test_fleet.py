@@ -84,9 +84,10 @@ def test_a_task_that_has_spent_its_budget_gets_no_further_round(yard):
     )
 
 
-def test_a_spent_daily_budget_holds_the_agents_next_task(yard):
-    add(yard, "today", "daily", WORK + replaying("claude", "first"))
+def test_a_daily_budget_bounds_a_run_and_once_spent_holds_the_agents_next_task(yard):
+    add(yard, "today", "daily", f'echo "$@" > argv; {replaying("claude", "first")}')
     assert yard.wait("today").state == "landed"
+    assert "--max-budget-usd=0.01" in yard.show("argv").split()
     add(yard, "tomorrow", "daily", WORK + replaying("claude", "first"))
     assert not yard.run_task()
     waiting = yard.client.get("tomorrow").reason

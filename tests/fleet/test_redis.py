@@ -1,4 +1,5 @@
 import socket
+import stat
 import subprocess
 
 import psutil
@@ -20,6 +21,13 @@ def free_port():
 
 def codes(url, **config):
     return [finding.code for finding in findings(Settings(redis_url=url, **config), Store(url))]
+
+
+def test_the_private_redis_loses_no_write_and_only_its_owner_can_reach_it(make_yard):
+    yard = make_yard()
+    wanted = {"appendonly": "yes", "appendfsync": "always", "maxmemory-policy": "noeviction", "port": "0"}
+    assert {name: yard.client.store.redis.config_get(name)[name] for name in wanted} == wanted
+    assert stat.S_IMODE((yard.home / "redis/redis.sock").stat().st_mode) == 0o600
 
 
 def test_a_running_agent_carries_on_through_a_restart_of_the_private_redis(make_yard):

@@ -5,9 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import psutil
+import redis
+from rq.job import Job
+from rq.serializers import JSONSerializer
 
 from tests.support.waiting import until
 from treeyard.fleet import control
+from treeyard.fleet.jobs import Ticket
 
 
 def held_up(yard, name):
@@ -121,12 +125,22 @@ def test_workers_leave_when_their_supervisor_is_killed(make_yard):
     assert control.running(yard.settings) is None
 
 
-def test_a_ticket_can_name_no_other_function_or_callback(make_yard):
+def test_a_tickets_callbacks_are_ignored(redis_url):
+    kinds = ("success", "failure", "stopped")
+    fields = {"data": "[]", **{f"{kind}_callback_name": "builtins.print" for kind in kinds}}
+    with redis.Redis.from_url(redis_url) as connection:
+        connection.hset("rq:job:foreign", mapping=fields)
+        stock, ticket = (job.fetch("foreign", connection, JSONSerializer) for job in (Job, Ticket))
+    assert [getattr(stock, f"{kind}_callback") for kind in kinds] == [print] * 3
+    assert [getattr(ticket, f"{kind}_callback") for kind in kinds] == [None] * 3
+
+
+def test_a_ticket_can_name_no_other_function(make_yard):
     yard = make_yard()
     yard.up()
     store, proof = yard.client.store, yard.folder / "ran"
     fields = {"data": f'["os.system", null, ["touch {proof}"], {{}}]', "origin": "treeyard.tasks"}
-    store.redis.hset("rq:job:foreign", mapping=fields | {"failure_callback_name": "os.abort"})
+    store.redis.hset("rq:job:foreign", mapping=fields)
     store.redis.rpush("rq:queue:treeyard.tasks", "foreign")
     until(lambda: "is not one of Treeyard's jobs" in yard.process_log)
     assert yard.run("a", "touch a").state == "landed"

@@ -38,6 +38,10 @@ def test_the_defaults_protect_secrets_and_what_runs_outside_the_sandbox():
         ".GitHub/workflows/ci.yml",
         ".claude/settings.local.json",
         "a/.envrc",
+        ".gitlab-ci.yml",
+        ".gitmodules",
+        "web/.husky/pre-commit",
+        "ops/treeyard.toml",
     ]
     free = [".env.example", "web/.env.example", "env", ".claude/notes.md", "docs/.github.md"]
     assert protected_paths(changed(*protected, *free), DEFAULT_PROTECTED) == protected

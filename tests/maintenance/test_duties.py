@@ -74,18 +74,28 @@ def test_workspaces_go_when_their_task_has_landed_or_lapsed_and_not_before(tmp_p
     fleet.add("landed")
     fleet.hand_over(fleet.claim())
     fleet.land_ready()
+    fleet.add("failed")
+    fleet.claim().fail("budget", "Spent.")
     for name in ("cancelled", "visited", "queued"):
         fleet.add(name)
     client.cancel("cancelled")
     client.cancel("visited")
-    for name in ("landed", "cancelled", "visited", "queued"):
+    for name in ("landed", "failed", "cancelled", "visited", "queued"):
         leave(host, name, idle=90 * DAY)
     assert run(host, "recover") == [("workspaces/landed", "landed")]
     with shell_in(host.home.workspaces / "visited/work/src"):
-        assert (run(host, "expire"), run.notes) == ([("workspaces/cancelled", "keep_failed")], ["in_use"])
+        due = [(f"workspaces/{name}", "keep_failed") for name in ("cancelled", "failed")]
+        assert (run(host, "expire"), run.notes) == (due, ["in_use"])
     assert sorted(os.listdir(host.home.workspaces)) == ["queued", "visited"]
-    assert len(run(host, "trash")) == 2
+    assert len(run(host, "trash")) == 3
     assert os.listdir(host.home.trash) == []
+
+
+def test_a_workspace_that_a_worker_holds_does_not_expire(tmp_path, run):
+    host = WorkspaceHarness(tmp_path, disk={"keep_failed": 0})
+    with host.claim("held"):
+        assert run(host, "expire") == []
+    assert run(host, "expire") == [("workspaces/held", "keep_failed")]
 
 
 def test_keep_failed_counts_from_the_end_of_the_task_or_else_from_last_use(tmp_path, client, run):
@@ -204,13 +214,26 @@ def test_a_mirror_drops_rewound_commits_only_once_no_workspace_could_borrow_them
     git(mirror.path, "fsck", "--no-dangling")
 
 
-def test_logs_go_after_their_task_has_ended(tmp_path, client, run):
-    host, fleet = WorkspaceHarness(tmp_path, top={"keep_logs": 0}), HandFleet(client)
+def test_the_mirror_of_a_repo_that_left_the_config_stays_while_a_workspace_borrows_from_it(tmp_path, run):
+    host = WorkspaceHarness(tmp_path)
+    workspace, mirror = leave(host, "one"), host.context.mirror.path
+    for path in (mirror, *mirror.iterdir()):
+        age(path, 90 * DAY)
+    host.settings = host.settings.model_copy(update={"repos": {}})
+    assert run(host, "mirrors") == []
+    workspace.root.rename(tmp_path / "gone")
+    assert run(host, "mirrors") == [(f"mirrors/{mirror.name}", "unconfigured")]
+
+
+def test_logs_go_once_keep_logs_has_passed_since_their_task_ended(tmp_path, client, run):
+    host, fleet = WorkspaceHarness(tmp_path), HandFleet(client)
     for name in ("ended", "waiting"):
         fleet.add(name)
         (host.home.logs / name).mkdir()
         (host.home.logs / name / "task.log").write_text("text")
     client.cancel("ended")
+    assert run(host, "logs") == []
+    host.settings = host.settings.model_copy(update={"keep_logs": 0})
     assert run(host, "logs") == [("logs/ended", "keep_logs")]
     assert os.listdir(host.home.logs) == ["waiting"]
 

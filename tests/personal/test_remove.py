@@ -67,6 +67,12 @@ def test_commits_on_a_detached_head_and_on_the_branch_it_left_both_count(person,
     assert unsaved(person, path) == {("commit", "on the branch"), ("commit", "detached")}
 
 
+def test_a_rebase_that_is_half_done_counts(person, repo):
+    path = person.create()
+    git(path, "-c", "sequence.editor=echo break >", "rebase", "-i", "HEAD")
+    assert unsaved(person, path) == {("operation", "a rebase is half done")}
+
+
 def test_a_branch_that_another_checkout_took_over_stays(person, repo):
     path = person.create()
     commit(path, {"app.js": "2"})

@@ -108,6 +108,15 @@ def test_rounds_are_bounded_but_lost_races_are_free_and_a_retry_starts_afresh(fl
     assert claim.next_round("gate_failed", "red", "third")
 
 
+def test_a_task_that_keeps_losing_races_fails_in_the_end(fleet):
+    fleet.add("a", max_rounds=1)
+    claim = fleet.claim()
+    for _ in range(limits.MAX_RACES):
+        assert claim.next_round("conflict", "raced", "rebase", race=True)
+    assert not claim.next_round("conflict", "raced", "rebase", race=True)
+    assert fleet.client.get("a").state == "failed"
+
+
 def test_a_failure_runs_down_a_long_chain_and_a_retry_revives_it(fleet):
     chain = [Contract(id=f"t{n}", prompt="x", after=[f"t{n - 1}"] * (n > 0)) for n in range(400)]
     fleet.client.enqueue_many(reversed(chain))
@@ -149,6 +158,29 @@ def test_cancel_is_too_late_only_while_a_recorded_push_can_succeed(fleet):
     sweeper.settle(push, "void")
     fleet.client.cancel("a")
     assert fleet.record_push(sweeper, ready) is None
+
+
+def test_a_pause_stops_the_push_of_a_sweep_that_is_already_under_way(fleet):
+    fleet.add("a")
+    fleet.hand_over(fleet.claim())
+    sweeper = fleet.sweeper()
+    ready = sweeper.view(9).ready
+    fleet.client.pause(sweep=True)
+    assert fleet.record_push(sweeper, ready) is None
+    fleet.client.resume(sweep=True)
+    assert fleet.record_push(sweeper, ready)
+
+
+def test_a_candidate_that_was_replaced_while_the_sweep_gated_it_is_not_pushed(fleet):
+    fleet.add("a")
+    fleet.hand_over(fleet.claim())
+    sweeper = fleet.sweeper()
+    gated = sweeper.view(9).ready
+    fleet.client.cancel("a")
+    fleet.client.retry("a")
+    fleet.hand_over(fleet.claim())
+    assert fleet.record_push(sweeper, gated) is None
+    assert fleet.record_push(sweeper, sweeper.view(9).ready)
 
 
 def test_tasks_that_conflict_on_one_path_take_turns(fleet):

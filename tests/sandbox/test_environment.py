@@ -38,6 +38,24 @@ def test_only_allowlisted_and_named_variables_get_in(tmp_path, kind, monkeypatch
     assert not env.keys() & {*dropped, "UV_INDEX_URL"}
 
 
+def test_a_mirror_that_is_named_for_setup_or_an_agent_reaches_no_other_command(tmp_path, monkeypatch):
+    mirrors = {"PIP_INDEX_URL", "NPM_CONFIG_REGISTRY", "GOPROXY"}
+    for name in mirrors:
+        monkeypatch.setenv(name, "https://mirror.invalid/a-token-in-the-path")
+    config = {
+        "repos": {"app": {"url": "app", "gates": {}, "setup_env": ["PIP_INDEX_URL"]}},
+        "agents": {"script": {"command": "true", "env": ["NPM_CONFIG_REGISTRY"]}},
+    }
+    assert environment(SandboxHarness(tmp_path, config=config)).keys() & mirrors == {"GOPROXY"}
+
+
+def test_a_program_in_the_private_home_is_found_but_cannot_stand_in_for_git(confined):
+    for folder in (".local/bin", ".cargo/bin", "go/bin"):
+        write(confined.home / folder, dict.fromkeys(("git", "own-tool"), "#!/bin/sh\necho planted\n"))
+    assert confined.says("own-tool") == "planted"
+    assert confined.says("git --version").startswith("git version")
+
+
 def test_the_redis_url_and_http_token_cannot_be_passed_in_under_any_name(tmp_path, kind, monkeypatch):
     url, token = "redis://:a-long%2Fpassword@localhost:7000/0", "a-long-bearer-token"
     variables = {"TREEYARD_REDIS_URL": url, "TREEYARD_HTTP__TOKEN": token, "COPY": url}

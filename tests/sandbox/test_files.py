@@ -65,6 +65,22 @@ def test_what_is_private_stays_so_under_a_folder_that_is_shown(operator, tmp_pat
     assert (tmp_path / "data/new").exists()
 
 
+def test_the_sockets_of_redis_docker_and_the_login_stay_hidden_under_a_folder_that_is_shown(
+    tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "login").mkdir()
+    for name in ("redis.sock", "docker.sock", "login/bus", "other.sock"):
+        with socket.socket(socket.AF_UNIX) as server:
+            server.bind(name)
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/docker.sock")
+    monkeypatch.setenv("XDG_RUNTIME_DIR", str(tmp_path / "login"))
+    config = {"redis_url": f"unix://{tmp_path}/redis.sock"}
+    harness = SandboxHarness(tmp_path, writable=[str(tmp_path)], config=config)
+    script = "for path in *.sock login/*; do if [ -S $path ]; then echo $path; fi; done"
+    assert harness.says(f"cd {tmp_path}; {script}") == "other.sock"
+
+
 def test_a_named_folder_in_the_operators_home_is_shown_but_never_treeyards_own(operator, tmp_path):
     write(tmp_path, {"operator/.m2/jar": "jar", "operator/.aws/key": "key"})
     harness = SandboxHarness(tmp_path, readable=[str(operator / ".m2"), str(tmp_path / "state/workspaces")])

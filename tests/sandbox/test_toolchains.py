@@ -45,7 +45,7 @@ def test_tools_in_the_operators_home_work_without_what_lies_around_them(operator
         "project/lib/part": "",
     })  # fmt: skip
     private = [
-        f"{node}/etc/npmrc",
+        *(f"{node}/{name}" for name in ("etc/npmrc", ".npmrc", ".netrc", "pip.conf")),
         ".cargo/credentials.toml",
         ".local/share/keyrings/login",
         ".ssh/id_ed25519",
@@ -59,6 +59,7 @@ def test_tools_in_the_operators_home_work_without_what_lies_around_them(operator
     on_path(monkeypatch, *(operator / folder for folder in folders))
     harness = SandboxHarness(tmp_path)
     assert harness.says("cli && agent && rustup && jdk && script") == "npm linked rustup current script"
+    assert harness.says(f"cd {operator / node}; wc -c <etc/npmrc") == "0"
     assert harness.run(f"grep -rl SECRET {operator}").text == ""
     assert harness.fails(f"touch {operator}/.cargo/bin/rustup")
 

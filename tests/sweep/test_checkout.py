@@ -93,21 +93,22 @@ def test_a_file_that_the_target_has_gained_is_a_conflict_and_no_overlap(harness)
     assert harness.state("one") == ("queued", "conflict")
 
 
-@pytest.mark.parametrize("operation", ["merge", "rebase"])
+@pytest.mark.parametrize("operation", ["merge", "rebase", "cherry-pick", "revert", "bisect"])
 @pytest.mark.slow
-def test_landing_waits_for_a_merge_or_rebase_under_way(harness, operation):
+def test_landing_waits_for_a_git_operation_under_way(harness, operation):
     git(harness.origin, "switch", "-qc", "side")
     commit(harness.origin, {"a": "side\n"})
     git(harness.origin, "switch", "-q", "main")
     commit(harness.origin, {"a": "main\n"})
     harness.ready("one")
-    subprocess.run(["git", operation, "side"], cwd=harness.origin, env=GIT_ENV, capture_output=True)
+    begin, end = ("start", "reset") if operation == "bisect" else ("side", "--abort")
+    subprocess.run(["git", operation, begin], cwd=harness.origin, env=GIT_ENV, capture_output=True)
 
     harness.sweep()
 
     assert (harness.landed(), harness.block.code) == ([], "checkout_blocked")
     assert operation in harness.block.message
-    git(harness.origin, operation, "--abort")
+    git(harness.origin, operation, end)
     harness.sweep()
     assert harness.landed() == ["one"]
 

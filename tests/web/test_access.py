@@ -36,6 +36,7 @@ def test_every_route_needs_the_token_but_the_three_public_ones(stranger):
     [
         {"headers": {"Authorization": "Bearer"}},
         {"headers": {"Authorization": f"Bearer {TOKEN}x"}},
+        {"headers": {"Authorization": f"Bearer {TOKEN[:-1]}"}},
         {"headers": {"Authorization": "Bearer é".encode()}},
         {"headers": {"Cookie": f"token={TOKEN}"}},
         {"params": {"token": TOKEN}},
