@@ -165,17 +165,10 @@ def test_an_unreachable_remote_makes_a_task_wait(make_yard):
     assert (yard.wait("a").state, yard.wait("a").round) == ("landed", 1)
 
 
-def test_a_source_with_no_commits_or_no_history_is_refused_by_name(make_yard):
+def test_a_source_with_no_commits_is_refused_by_name(make_yard):
     yard = make_yard()
     subprocess.run(["git", "init", "-q", yard.folder / "empty"], check=True)
-    subprocess.run(
-        ["git", "commit", "-q", "--allow-empty", "-m", "two"], cwd=yard.checkout, env=yard.env, check=True
-    )
-    subprocess.run(
-        ["git", "clone", "-q", "--depth=1", f"file://{yard.checkout}", yard.folder / "shallow"], check=True
-    )
-    yard.config["repos"] = {name: {"url": name, "gates": {}} for name in ("empty", "shallow")}
+    yard.config["repos"] = {"empty": {"url": "empty", "gates": {}}}
     yard.save()
     yard.up()
     assert "Make a first commit" in yard.run("a", "touch a", repo="empty").reason.message
-    assert "--unshallow" in yard.run("b", "touch b", repo="shallow").reason.message

@@ -12,11 +12,12 @@ from pathlib import Path
 from treeyard.base.faults import Fatal, Transient, transient
 from treeyard.base.home import Home, write_atomically
 from treeyard.base.locks import Lock, hold
+from treeyard.git.fetch import fetch
+from treeyard.git.objects import read_objects
 from treeyard.git.repository import Repository
 from treeyard.settings import RepoSettings
 
 TARGET_REF = "refs/target"
-_FETCH = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-auto-gc")
 
 # Only maintenance collects garbage, since only it knows what kept workspaces borrow.
 _CONFIG = """\
@@ -93,17 +94,7 @@ class Mirror:
             # Under the lock, a ref lock can only be what a killed git left.
             for stale in [*self.path.glob("*.lock"), *self.path.glob("refs/**/*.lock")]:
                 stale.unlink(missing_ok=True)
-            fetched = self.online.attempt(
-                *_FETCH,
-                "--stdin",
-                self.repo.url,
-                stdin="\n".join([target, *refspecs]).encode(),
-            )
-            if b"shallow roots are not allowed" in fetched.stderr:
-                raise Fatal(
-                    "unsupported_repo",
-                    f"{self.repo.url} is a shallow clone. Run `git fetch --unshallow` in it.",
-                )
+            fetched = fetch(self.online, self.repo.url, [target, *refspecs])
             if f"couldn't find remote ref refs/heads/{self.branch}\n".encode() in fetched.stderr:
                 raise self._no_branch(self.branch)
             if not fetched.ok:
@@ -114,10 +105,11 @@ class Mirror:
 
     def fetch_candidate(self, task_id: str, commit: str) -> bool:
         """Whether the mirror has this candidate, once the remote has been asked for it."""
-        fetched = self.online.attempt(*_FETCH, self.repo.url, candidate_ref(task_id))
+        with self.lock():
+            fetched = fetch(self.online, self.repo.url, [candidate_ref(task_id)])
         if not fetched.ok and b"couldn't find remote ref" not in fetched.stderr:
             raise self.unreachable(fetched.complaint)
-        return self.git.attempt("cat-file", "-e", commit).ok
+        return read_objects(self.git, [commit]) != [None]
 
     def _target_commit(self) -> str:
         """A fetch that moved the ref leaves it in a file of its own, which saves starting git again."""

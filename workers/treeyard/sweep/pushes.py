@@ -64,7 +64,7 @@ def settle_pushes(sweeper: Sweeper, pushes: Sequence[Push]) -> SweepResult:
         landing, own = LANDINGS[way](sweeper), [push for push in pushes if land_of(push) == way]
         unlanded = []
         for push, position in zip(own, landing.positions(own), strict=True):
-            if position and is_ancestor(sweeper.mirror.git, push.tip, position):
+            if position and is_ancestor(sweeper.mirror.git, push.tip, position, since=push.base):
                 _finish(sweeper, landing, push)
                 finished = True
             elif push.open:
@@ -88,7 +88,8 @@ def _settle_open(sweeper: Sweeper, landing: Landing, push: Push) -> bool:
     if position == push.expected:
         return _repeat(sweeper, landing, push)
     # It may have landed and then been rewound in part.
-    if kept := [entry for entry in push.entries if is_ancestor(sweeper.mirror.git, entry.commit, position)]:
+    git, entries = sweeper.mirror.git, push.entries if position else []
+    if kept := [entry for entry in entries if is_ancestor(git, entry.commit, position, since=push.base)]:
         _finish(sweeper, landing, push.model_copy(update={"entries": kept}))
     else:
         sweeper.claim.settle(push, "void")

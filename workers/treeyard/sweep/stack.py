@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from treeyard.git.merge import Layer, changes_of, stack_commits, try_merge
 from treeyard.git.mirror import candidate_ref
-from treeyard.git.objects import is_ancestor
+from treeyard.git.objects import HistoryUnknown, is_ancestor
 from treeyard.git.push import delete_mirror_refs, mirror_refs, remote_refs
 from treeyard.sweep import feedback
 from treeyard.sweep.blame import mends_target
@@ -123,12 +123,19 @@ class Stack:
             newest = sweeper.retried(sweeper.mirror.fetch_target)
             self._result |= SweepResult(again=newest != sweeper.tip)
             for task in tasks:
-                if task.base in off and not is_ancestor(sweeper.mirror.git, task.base, newest):
-                    message = (
-                        f"{sweeper.mirror.branch} was rewound past its base. It is moved to the new tip."
-                    )
-                    self._send_back(task, "target_rewound", message)
+                if task.base in off and (why := self._why_off(task.base or "", newest)):
+                    self._send_back(task, "target_rewound", f"{why} It is moved to the new tip.")
         return [task for task in tasks if task.base not in off]
+
+    def _why_off(self, base: str, tip: str) -> str | None:
+        mirror = self.sweeper.mirror
+        try:
+            return (
+                None if is_ancestor(mirror.git, base, tip) else f"{mirror.branch} was rewound past its base."
+            )
+        except HistoryUnknown:
+            # Replaying the change on the tip is right whatever the missing history would show.
+            return f"The shallow history of {mirror.branch} does not reach back to its base."
 
     def _stack(self, tasks: Sequence[Task], paths: Mapping[str, set[str]]) -> int:
         """Add cars, and return how many of the tasks are dealt with."""

@@ -9,6 +9,7 @@ from treeyard.git.index import refresh_unread
 from treeyard.git.mirror import Mirror
 from treeyard.git.objects import GITLINK, LFS_POINTER, Listing, is_plain_file, parse_listing
 from treeyard.git.repository import Repository, split_nul
+from treeyard.git.shallow import shallow_files
 from treeyard.hooks.env_file import ENV_FILE
 from treeyard.workspace.workspace import FOLDERS, RECORD, Pristine, Workspace, WorkspaceRecord
 
@@ -52,7 +53,7 @@ def mark_unchanged(workspace: Workspace, *, backdate: bool) -> bool:
 def _fill(root: Path, mirror: Mirror, commit: str, branch: str) -> Listing:
     """No agent has been here yet, so git runs on the host."""
     (root / "objects").symlink_to(mirror.objects)
-    for name, text in git_files(commit, branch, mirror.branch).items():
+    for name, text in (git_files(commit, branch, mirror.branch) | shallow_files(mirror.path)).items():
         (root / "git" / name).parent.mkdir(parents=True, exist_ok=True)
         (root / "git" / name).write_text(text)
     (root / "work" / ".git").write_text("gitdir: ../git\n")

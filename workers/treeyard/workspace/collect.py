@@ -12,6 +12,7 @@ from treeyard.base.faults import WorkFailed
 from treeyard.base.tree import delete
 from treeyard.disk.space import disk_full, disk_is_to_blame
 from treeyard.git.repository import TIMEOUT
+from treeyard.git.shallow import shallow_files
 from treeyard.workspace.checkout import git_files
 from treeyard.workspace.workspace import Workspace
 
@@ -79,7 +80,8 @@ class Collector:
         workspace, outbox = self.workspace, self.workspace.root / "outbox"
         for name in ("git", "result", "pack", "errors"):
             delete(outbox, name)
-        for name, text in git_files(onto, self.branch, workspace.context.mirror.branch).items():
+        mirror = workspace.context.mirror
+        for name, text in (git_files(onto, self.branch, mirror.branch) | shallow_files(mirror.path)).items():
             (outbox / "git" / name).parent.mkdir(parents=True, exist_ok=True)
             (outbox / "git" / name).write_text(text)
         (outbox / "git" / "objects" / "info" / "alternates").unlink()

@@ -22,6 +22,9 @@ distance() { ours diff-tree -p -U0 "$1" "$files" | wc -l; }
 # Leave the agent on its branch at commit $1, with nothing half done. The reflog has where it was.
 settle() {
     (cd "$own" && rm -rf rebase-merge rebase-apply sequencer MERGE_* CHERRY_PICK_HEAD REVERT_HEAD REBASE_HEAD BISECT_*)
+    # A shallow source may have been deepened, or cut anew, since the checkout.
+    [ ! -e "$own/shallow" ] || rm -rf "$own/shallow"
+    [ ! -f "$safe/shallow" ] || cp "$safe/shallow" "$own/shallow"
     theirs symbolic-ref HEAD "refs/heads/$branch"
     printf 'update refs/heads/%s %s\n' "$branch" "$1" "$target" "$onto" | theirs update-ref --create-reflog --stdin
 }

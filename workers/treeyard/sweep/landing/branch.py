@@ -6,7 +6,14 @@ from tempfile import TemporaryDirectory
 
 from treeyard.base.faults import Transient
 from treeyard.git.merge import try_merge
-from treeyard.git.objects import PathChange, changes_between, is_ancestor, read_objects
+from treeyard.git.objects import (
+    HistoryUnknown,
+    PathChange,
+    boundary_of,
+    changes_between,
+    is_ancestor,
+    read_objects,
+)
 from treeyard.git.push import Swap, delete_mirror_refs, mirror_refs, remote_refs, swap_ref
 from treeyard.hooks.run import run_hook
 from treeyard.sweep.message import TASK_TRAILER
@@ -127,11 +134,20 @@ def report_arrivals(sweeper: Sweeper, awaited: Sequence[Task]) -> SweepResult:
 
 def _target_has(sweeper: Sweeper, task: Task) -> bool:
     """By a merge, a rebase or a squash, and whatever has changed since."""
-    git, base, commit = sweeper.mirror.git, task.published_base or "", task.commit or ""
+    base = task.published_base or ""
     if sweeper.tip == base:
         return False
-    if is_ancestor(git, commit, sweeper.tip):
-        return True
+    try:
+        merged = is_ancestor(sweeper.mirror.git, task.commit or "", sweeper.tip, since=base)
+    except HistoryUnknown:
+        if _target_has_copy(sweeper, task):
+            return True
+        raise
+    return merged or _target_has_copy(sweeper, task)
+
+
+def _target_has_copy(sweeper: Sweeper, task: Task) -> bool:
+    git, base, commit = sweeper.mirror.git, task.published_base or "", task.commit or ""
     known = None not in read_objects(git, [base, commit])
     paths = [change.path for change in changes_between(git, base, commit)][:_MOST_PATHS] if known else []
 
@@ -144,7 +160,12 @@ def _target_has(sweeper: Sweeper, task: Task) -> bool:
     if known:
         touching = commits()
         likely = dict.fromkeys(touching[:1] + touching[-_MOST_COMMITS:])
-        if any(try_merge(git, other, commit).changes_nothing for other in likely):
+        # Across a cut in a shallow history there is no common commit to merge from.
+        cut = boundary_of(git.path)
+        related = (
+            other for other in likely if not cut or git.attempt("merge-base", other, commit).status != 1
+        )
+        if any(try_merge(git, other, commit).changes_nothing for other in related):
             return True
     # Squashed after a reviewer's own edits, it has nothing left to be known by but its trailer.
     return bool(commits(f"--grep=^{TASK_TRAILER}: {task.id.replace('.', '[.]')}[[:space:]]*$"))
