@@ -1,6 +1,8 @@
 """A task's log: all of it in a file on this host, and its latest part in Redis for every host."""
 
 import codecs
+import fcntl
+import os
 import threading
 from collections import deque
 from collections.abc import Callable
@@ -9,6 +11,7 @@ from pathlib import Path
 from typing import Self
 
 from treeyard.base.home import Home
+from treeyard.base.tree import opened
 from treeyard_queue.errors import RedisUnreachable
 from treeyard_queue.store import Store
 
@@ -19,7 +22,11 @@ _BACKLOG_CHUNKS = 64
 
 
 class LogFile:
-    """Keeps the start and the end of an endless output: past its limit it moves to `<name>.1` and starts over."""
+    """Keeps the start and the end of an endless output.
+
+    The first half of its limit moves to `<name>.1`. After that each quarter moves to `<name>.2`, in place
+    of the one before. So `<name>.2` and `<name>` together hold at least the last quarter.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -28,12 +35,20 @@ class LogFile:
         # A full disk must not end the command that is being logged.
         with suppress(OSError):
             self.path.parent.mkdir(exist_ok=True)
+            with suppress(FileNotFoundError):
+                if self.path.stat().st_size >= MAX_FILE_BYTES // 4:
+                    self._roll_over()
             with self.path.open("ab") as file:
                 file.write(data)
-                full = file.tell() > MAX_FILE_BYTES // 2
-            if full:
-                start = self.path.with_name(f"{self.path.name}.1")
-                self.path.unlink() if start.exists() else self.path.rename(start)
+
+    def _roll_over(self) -> None:
+        start, previous = (self.path.with_name(f"{self.path.name}.{number}") for number in (1, 2))
+        # Two writers that both rolled it over would put an almost empty file in place of the full one.
+        with opened(self.path.parent, os.O_RDONLY) as folder:
+            fcntl.flock(folder, fcntl.LOCK_EX)
+            older, share = (previous, 4) if start.exists() else (start, 2)
+            if self.path.stat().st_size >= MAX_FILE_BYTES // share:
+                self.path.replace(older)
 
 
 class TaskLog:
