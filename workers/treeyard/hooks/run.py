@@ -1,6 +1,7 @@
 """The operator's commands, run on the host."""
 
 import os
+import re
 import signal
 import time
 from collections.abc import Mapping
@@ -10,10 +11,14 @@ from pathlib import Path
 import psutil
 
 from treeyard.base import process
-from treeyard.git.repository import environment
 from treeyard.settings import Command, argv_of
 
 _LEAVE_PID = 'echo $$ >"$0"; exec "$@"'
+# Git sets these for its own hooks. If one of those started Treeyard, they would aim git at that repo.
+_OF_ANOTHER_REPO = re.compile(
+    r"GIT_(DIR|COMMON_DIR|(IMPLICIT_)?WORK_TREE|PREFIX|NAMESPACE|CONFIG|(INDEX|GRAFT|SHALLOW)_FILE"
+    r"|(ALTERNATE_)?OBJECT_DIRECTOR(Y|IES)|QUARANTINE_PATH|NO_REPLACE_OBJECTS|REPLACE_REF_BASE)"
+)
 
 
 def run_hook(
@@ -28,10 +33,11 @@ def run_hook(
 
     Any ending is a result, a missing program too. `pid_file` is for `wait_for_orphan`.
     """
+    inherited = {name: value for name, value in os.environ.items() if not _OF_ANOTHER_REPO.fullmatch(name)}
     return process.run(
         ["sh", "-c", _LEAVE_PID, pid_file or os.devnull, *argv_of(command)],
         cwd=folder,
-        env=environment(operator_config=True) | dict(env),
+        env=inherited | dict(env),
         timeout=timeout,
     )
 
