@@ -8,11 +8,19 @@ from collections.abc import Mapping
 from typing import Literal
 
 _SHORTEST_SECRET = 8
-_SECRET_NAME = re.compile(r"SECRET|TOKEN|PASS|PWD|KEY|CREDENTIAL|AUTH", re.IGNORECASE)
+_SECRET_NAME = re.compile(r"SECRET|TOKEN(?!IZER)|PASS|PWD|KEY|CREDENTIAL|AUTH(?!ORS?(_|$))", re.IGNORECASE)
 _SETTING_NAME = re.compile(
     r"(^|_)(URL|ENDPOINT|HOST|MODEL|REGION|LOCATION|ORGANIZATION|PROJECT|PROFILE|VERSION|DIR|FILE|PATH)$",
     re.IGNORECASE,
 )
+# Says which project, account or model is meant. Not every ID does: a SESSION_ID is all that a login takes.
+_LABEL_NAME = re.compile(
+    r"(^|_)(PROJECT|ORG|ORGANIZATION|ACCOUNT|TENANT|SUBSCRIPTION|WORKSPACE|TEAM|CLIENT|APP)_(ID|NUMBER)$"
+    r"|(^|_)(NAME|ARN|EMAIL|ORG|PROJECT|DEPLOYMENT|RESOURCE|BUCKET|ZONE|NAMESPACE|ENV|ENVIRONMENT|TIMEOUT|MS)$"
+    r"|(^|_)(REGION|MODEL)(_|$)",
+    re.IGNORECASE,
+)
+_CREDENTIALS_FILE = re.compile(r"\w*CREDENTIALS=/[\w./-]+\.\w+", re.IGNORECASE)
 # A word, a path, an option, or an address such as https://example.com/npm.
 _PLAIN = re.compile(r"[a-z]{1,12}|/[\w./-]*|--[\w= -]*|\w+://[\w.:-]+(/[a-z.-]*)*")
 _PASSWORD = re.compile(r"://[^/@\s:]*:([^@\s]+)@|password=([^\s&;]+)", re.IGNORECASE)
@@ -27,7 +35,9 @@ def secrets_in(variables: Mapping[str, str], source: Literal["agent", "setup", "
     """
     found: set[str] = set()
     for name, value in ((name, value.strip()) for name, value in variables.items()):
-        if source == "agent":
+        if _is_label(name, value):
+            secret = False
+        elif source == "agent":
             secret = holds_login(value) or not _SETTING_NAME.search(name)
         else:
             secret = bool(_SECRET_NAME.search(name)) or (source == "setup" and not _PLAIN.fullmatch(value))
@@ -37,6 +47,12 @@ def secrets_in(variables: Mapping[str, str], source: Literal["agent", "setup", "
             found |= {value, password}
         found.update(_KEY_WITHIN.findall(value))
     return {value for value in found if len(value) >= _SHORTEST_SECRET}
+
+
+def _is_label(name: str, value: str) -> bool:
+    if _CREDENTIALS_FILE.fullmatch(f"{name}={value}"):
+        return True
+    return bool(_LABEL_NAME.search(name) and not _SECRET_NAME.search(name) and "://" not in value)
 
 
 def holds_login(text: str) -> bool:
