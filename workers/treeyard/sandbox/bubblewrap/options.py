@@ -17,7 +17,8 @@ Option = str | bytes
 ROOT = Path("/treeyard")
 TMP = Path("/tmp")
 _PUBLIC = ("--perms", "0644")
-_SLIRP_RESOLVER = "10.0.2.3"
+_SLIRP_RESOLVER = b"10.0.2.3"
+_OUT_OF_REACH = (b"127.", b"0.", b"169.254.", b"10.0.2.")
 _IN_PLACE_OF_ROOT = 1000
 """As user 0, tar and package managers would try to change owners, and PostgreSQL would not start."""
 _NAME_SERVICES = b"passwd: files\ngroup: files\nhosts: files dns\nservices: files\nprotocols: files\n"
@@ -129,7 +130,9 @@ def _replacements(host: HostSurvey) -> Iterator[tuple[Path, bytes]]:
 
 
 def _accounts(name: str, user: int, group: int) -> bytes:
-    ours = f"{name}:x:{user}:{group}::{ROOT / 'home'}:/bin/sh\n"
+    # Codex runs commands in the account's shell, and models write bash.
+    shell = shutil.which("bash", path="/bin:/usr/bin:/usr/local/bin") or "/bin/sh"
+    ours = f"{name}:x:{user}:{group}::{ROOT / 'home'}:{shell}\n"
     return f"root:x:0:0::/root:/bin/sh\n{ours}nobody:x:65534:65534::/:/bin/false\n".encode()
 
 
@@ -145,6 +148,9 @@ def _resolver(slirp: bool) -> bytes:
     with suppress(OSError):
         lines = Path("/etc/resolv.conf").read_bytes().splitlines()
     if slirp:
+        # slirp4netns asks only the host's first IPv4 server, so commands ask the others themselves.
+        servers = [found[1] for line in lines if (found := re.match(rb"nameserver\s+(\d+\.[\d.]+)", line))]
+        spares = [server for server in servers[1:] if not server.startswith(_OUT_OF_REACH)]
         kept = [line for line in lines if line.startswith((b"search", b"domain", b"options"))]
-        lines = [f"nameserver {_SLIRP_RESOLVER}".encode(), *kept]
+        lines = [*(b"nameserver " + server for server in (_SLIRP_RESOLVER, *spares)), *kept]
     return b"\n".join([*lines, b""])
