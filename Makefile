@@ -2,7 +2,7 @@
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest
 
-.PHONY: help setup setup-all demo test test-slow test-agents lint chaos bench docs lock
+.PHONY: help setup setup-all demo test test-slow test-agents test-conda lint chaos bench docs lock
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
@@ -25,6 +25,9 @@ test-slow: setup-all ## Tests that install packages, mount filesystems or drive 
 test-agents: setup-all ## The real agent CLIs against a stand-in model
 	sh scripts/install-agents
 	$(PYTEST) -n 2 --dist worksteal -m agents $(ARGS)
+
+test-conda: setup ## Land a task on conda-forge's newest Python and Redis; needs micromamba
+	sh scripts/test-conda $(ARGS)
 
 lint: setup ## Style, types and import layers
 	$(BIN)/ruff check .

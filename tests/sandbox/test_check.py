@@ -91,3 +91,19 @@ def test_each_cause_has_its_own_fix(failure, machine, advice):
     message = explain(failure, machine).message
     assert failure in message
     assert advice in message
+
+
+@pytest.mark.parametrize(
+    ("failure", "advice"),
+    [
+        ('File "keeper/mounts.py", line 9, in _enter_namespaces; AttributeError: no such', sys.executable),
+        ("bwrap: Can't find source path /mount/data: Permission denied", "sandbox.readable"),
+        ("bwrap: Unknown option --perms", "0.6 or later"),
+        ("cannot make a file in memory: Too many open files", "knows no fix"),
+    ],
+)
+def test_namespaces_are_not_blamed_for_another_failure(failure, advice):
+    for machine in (Machine(), Machine(True, "kernel.unprivileged_userns_clone=1", container=True)):
+        message = explain(failure, machine).message.removeprefix(failure)
+        assert advice in message
+        assert "namespaces" not in message

@@ -92,7 +92,9 @@ def _start(folder: Path, lock: int) -> None:
     (folder / _RESERVE).unlink(missing_ok=True)
     options = [word for name, value in _OPTIONS.items() for word in (f"--{name}", value)]
     with (folder / "redis.log").open("wb") as log:
-        process.spawn([program, *options], cwd=folder, stdout=log, stderr=log, pass_fds=[lock])
+        # Newer servers refuse to start under a locale that is not installed, as ssh often hands on.
+        env = {**os.environ, "LC_ALL": "C"}
+        process.spawn([program, *options], cwd=folder, env=env, stdout=log, stderr=log, pass_fds=[lock])
 
 
 def _stop_if_unused(folder: Path) -> None:

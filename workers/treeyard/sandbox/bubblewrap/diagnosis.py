@@ -1,6 +1,7 @@
 """Says why the sandbox cannot start here, and what would fix it."""
 
 import os
+import re
 import sys
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,6 +15,10 @@ _NO_WAY_OUT = (
     'Or set sandbox.network to "none" (no downloads, no model API) or "host" (no network isolation).'
 )
 _TUN = "/dev/net/tun"
+_UNREACHABLE_PATH = re.compile(
+    r"bwrap: Can.t (find source|open source|mkdir|create file|make symlink|get type)"
+)
+_REFUSED = re.compile(r"namespace|mount|/proc/self/|[ug]id map|pivot_root|make / slave|make /dev read-only")
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,11 @@ def explain(failure: str, machine: Machine) -> TreeyardError:
 
 
 def _advice(failure: str, machine: Machine) -> str:
+    if re.search(r'File ".+", line \d+|Fatal Python error', failure):
+        return (
+            f"Treeyard's own code failed under {sys.executable} (Python {sys.version.split()[0]}). "
+            "Install Treeyard with another Python, and report this message."
+        )
     if "bwrap is not installed" in failure:
         return "Install the package bubblewrap, such as with `apt install bubblewrap`."
     if "slirp4netns is not installed" in failure:
@@ -57,25 +67,33 @@ def _advice(failure: str, machine: Machine) -> str:
         fix = f"run `chmod 666 {_TUN}` as root, which is its usual mode"
         fix += f", or start the container with `--device {_TUN}`" * machine.container
         return f"This user may not open {_TUN}, which the private network needs: {fix}. {_NO_WAY_OUT}"
+    if "bwrap: Unknown option" in failure:
+        return "This bubblewrap is too old. Install 0.6 or later."
+    if _UNREACHABLE_PATH.search(failure):
+        return "Check that this user can reach that path, or take it out of sandbox.readable or sandbox.writable."
+    if _REFUSED.search(failure):
+        return _allowing_namespaces(machine)
+    return "Treeyard knows no fix for this. What the sandbox needs is in docs/isolation.md."
+
+
+def _allowing_namespaces(machine: Machine) -> str:
     if machine.namespaces_off:
         return f"User namespaces are turned off. Turn them on with `sysctl -w {machine.namespaces_off}`."
-    refused = any(word in failure for word in ("namespace", "mount", "/proc/self/"))
-    if refused and machine.apparmor_restricts:
+    if machine.apparmor_restricts:
         return (
             "AppArmor restricts user namespaces, as Ubuntu does from 23.10. Give "
             f"{os.path.realpath(sys.executable)} a profile that allows `userns` (see docs/isolation.md), "
             "or lift the rule with `sysctl -w kernel.apparmor_restrict_unprivileged_userns=0`."
         )
-    if refused and machine.container:
+    if machine.container:
         return (
             "This is a container, and those forbid namespaces by default. Start it with `--security-opt "
             "seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined "
             f"--device {_TUN}`."
         )
     return (
-        "It needs user namespaces, bubblewrap 0.6 or later, and paths in sandbox.readable and "
-        "sandbox.writable that this user can reach. Under systemd, leave RestrictNamespaces, "
-        "ProtectKernelTunables, ProtectProc and PrivateDevices off."
+        "It needs user namespaces. Under systemd, leave RestrictNamespaces, ProtectKernelTunables, "
+        "ProtectProc and PrivateDevices off."
     )
 
 

@@ -103,15 +103,16 @@ def _detach_input() -> None:
     if not os.fstat(0).st_size:
         copy = os.open(os.devnull, os.O_RDONLY)
     else:
-        copy = os.memfd_create("input")
+        copy = kernel.memory_file()
         while os.sendfile(copy, 0, None, 1 << 24):
             pass
         os.lseek(copy, 0, os.SEEK_SET)
     os.dup2(copy, 0)
+    os.close(copy)
 
 
 def _readable(content: bytes) -> str:
     """The number of an inheritable descriptor that reads as `content`."""
-    descriptor = os.memfd_create("data", 0)
+    descriptor = kernel.memory_file()
     os.pwrite(descriptor, content, 0)
     return str(descriptor)

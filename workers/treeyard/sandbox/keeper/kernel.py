@@ -9,19 +9,27 @@ if TYPE_CHECKING:
 else:
     import _signal as signal
 
-__all__ = ["call", "prctl", "signal", "spawn"]
+__all__ = ["call", "memory_file", "prctl", "signal", "spawn"]
 
 SET_PARENT_DEATH_SIGNAL = 1
 SET_CHILD_SUBREAPER = 36
+_IGNORABLE = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGTERM)
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
-def call(what: str, function: str, *arguments: int | str | None) -> None:
+def call(what: str, function: str, *arguments: int | str | None) -> int:
     """Call the C library. `what` names the step in the error."""
     converted = [os.fsencode(one) if isinstance(one, str) else ctypes.c_ulong(one or 0) for one in arguments]
-    if getattr(_libc, function)(*converted) == -1:
+    result: int = getattr(_libc, function)(*converted)
+    if result == -1:
         raise OSError(f"cannot {what}: {os.strerror(ctypes.get_errno())}")
+    return result
+
+
+def memory_file() -> int:
+    """An inheritable descriptor of an empty file in memory. conda's Pythons have no `os.memfd_create`."""
+    return call("make a file in memory", "memfd_create", "treeyard", 0)
 
 
 def prctl(option: int, value: int) -> None:
@@ -29,6 +37,27 @@ def prctl(option: int, value: int) -> None:
 
 
 def spawn(argv: list[str], env: dict[str, str]) -> int:
-    """Start a program in a session of its own, with no signal ignored or blocked on our account."""
-    ignorable = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGTERM)
-    return os.posix_spawn(argv[0], argv, env, setsid=True, setsigdef=ignorable, setsigmask=())
+    """Start a program in a session of its own, with no signal ignored or blocked on our account.
+
+    Not by `os.posix_spawn`, which in conda's Pythons cannot start a session.
+    """
+    failure, report = os.pipe()
+    if not (pid := os.fork()):
+        try:
+            os.setsid()
+            for number in _IGNORABLE:
+                signal.signal(number, signal.SIG_DFL)
+            signal.pthread_sigmask(signal.SIG_SETMASK, ())
+            os.execve(argv[0], argv, env)
+        except (OSError, ValueError) as error:
+            os.write(report, os.fsencode(f"cannot start {argv[0]}: {error}"))
+        finally:
+            os._exit(127)
+    os.close(report)
+    # A successful exec closes the child's end, with nothing written.
+    said = os.read(failure, 4096)
+    os.close(failure)
+    if said:
+        os.waitpid(pid, 0)
+        raise OSError(os.fsdecode(said))
+    return pid
