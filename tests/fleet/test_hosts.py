@@ -15,7 +15,8 @@ def stopped(processes):
 
 def test_a_gated_candidate_outlives_its_host_and_another_host_builds_on_it(make_yard, redis_url):
     yard = make_yard(redis_url=redis_url, bare=True)
-    yard.up()
+    yard.start("worker")
+    until(lambda: task_workers(yard))
     yard.add("a", 'echo "round $TREEYARD_ROUND" | tee -a a', approve=True)
     first = yard.wait("a", "review")
     yard.stop()
@@ -24,7 +25,7 @@ def test_a_gated_candidate_outlives_its_host_and_another_host_builds_on_it(make_
     there = {"TREEYARD_HOME": str(yard.folder / "there")}
     assert "+round 1" in yard.cli("diff", "a", env=there).stdout
     yard.client.reject("a", "More.")
-    yard.up(env=there)
+    yard.start("worker", env=there)
     until(lambda: (task := yard.client.get("a")).state == "review" and task.round == 2)
     yard.client.approve("a")
     assert yard.wait("a").host != first.host
