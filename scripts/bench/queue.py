@@ -13,8 +13,8 @@ import psutil
 import rq
 from rq.serializers import JSONSerializer
 
-from tests.support.hand_fleet import HandFleet
 from tests.support.redis_server import RedisServer
+from tests.support.simulated_fleet import SimulatedFleet
 from tests.support.waiting import until
 from tests.support.yard import Yard
 from tests.web.serving import serving
@@ -41,7 +41,7 @@ def enqueueing(count: int) -> None:
         plain = rq.Queue("plain", connection=client.store.redis, serializer=JSONSerializer)
         for _ in range(5):
             client.store.redis.flushall()
-            HandFleet(client)
+            SimulatedFleet(client)
             ours.append(seconds(lambda: fill(client, count)))
             client.store.redis.flushall()
             jobs = (plain.prepare_data("work.run", [PROMPT]) for _ in range(count))
@@ -62,7 +62,7 @@ def growing(folder: Path, small: int, large: int) -> None:
     ):
         sides = []
         for server, web, count in ((few, few_http, small), (many, many_http, large)):
-            fleet = HandFleet(Client(server.url), cap=1000)
+            fleet = SimulatedFleet(Client(server.url), cap=1000)
             before = fleet.store.redis.info()["used_memory"]
             fill(fleet.client, count)
             used = fleet.store.redis.info()["used_memory"] - before

@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from tests.support.hand_fleet import HandFleet
+from tests.support.simulated_fleet import SimulatedFleet
 from tests.support.waiting import until
 
 ESCAPES = "\x1b]0;title\x07\x1b[2J[bold]"
@@ -10,7 +10,7 @@ ESCAPES = "\x1b]0;title\x07\x1b[2J[bold]"
 
 @pytest.fixture
 def fleet(client, config):
-    return HandFleet(client, cap=2)
+    return SimulatedFleet(client, cap=2)
 
 
 def test_list_and_show_say_why_a_task_waits(treeyard, fleet):

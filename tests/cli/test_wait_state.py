@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.hand_fleet import HandFleet
+from tests.support.simulated_fleet import SimulatedFleet
 from treeyard.cli.wait_state import TROUBLE_SECONDS, ExitTimer, WaitState, wait_states
 from treeyard_queue import Contract
 
@@ -9,7 +9,7 @@ REVIEW = ("needs_approval", "It needs approval.")
 
 @pytest.fixture
 def fleet(client):
-    return HandFleet(client)
+    return SimulatedFleet(client)
 
 
 def outlook(fleet, task_id="a"):

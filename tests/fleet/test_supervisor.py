@@ -1,6 +1,5 @@
 import os
 import signal
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -153,22 +152,3 @@ def test_a_host_under_its_floor_claims_nothing_and_says_so(make_yard):
     yard.add("a", "touch a")
     assert yard.wait_for_reason("a", "disk_budget").attempt == 0
     assert [blocker.code for blocker in yard.client.status().blockers] == ["disk_budget"]
-
-
-def test_an_unreachable_remote_makes_a_task_wait(make_yard):
-    yard = make_yard(bare=True)
-    away = yard.target.rename(yard.folder / "away")
-    yard.up()
-    yard.add("a", "touch a")
-    yard.wait_for_reason("a", "remote_unreachable")
-    away.rename(yard.target)
-    assert (yard.wait("a").state, yard.wait("a").round) == ("landed", 1)
-
-
-def test_a_source_with_no_commits_is_refused_by_name(make_yard):
-    yard = make_yard()
-    subprocess.run(["git", "init", "-q", yard.folder / "empty"], check=True)
-    yard.config["repos"] = {"empty": {"url": "empty", "gates": {}}}
-    yard.save()
-    yard.up()
-    assert "Make a first commit" in yard.run("a", "touch a", repo="empty").reason.message

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests.support.hand_fleet import HandFleet
 from tests.support.repos import git
+from tests.support.simulated_fleet import SimulatedFleet
 from tests.workspace.harness import SETUP, WorkspaceHarness, sh
 from tests.workspace.test_holding import HOOKS, start_worker
 from tests.workspace.test_seeding import SOURCES
@@ -70,7 +70,7 @@ def test_a_release_that_fails_is_tried_again_after_its_workspace_is_gone(tmp_pat
 
 
 def test_workspaces_go_when_their_task_has_landed_or_lapsed_and_not_before(tmp_path, client, run):
-    host, fleet = WorkspaceHarness(tmp_path, disk={"keep_failed": 0}), HandFleet(client)
+    host, fleet = WorkspaceHarness(tmp_path, disk={"keep_failed": 0}), SimulatedFleet(client)
     fleet.add("landed")
     fleet.hand_over(fleet.claim())
     fleet.land_ready()
@@ -100,7 +100,7 @@ def test_a_workspace_that_a_worker_holds_does_not_expire(tmp_path, run):
 
 def test_keep_failed_counts_from_the_end_of_the_task_or_else_from_last_use(tmp_path, client, run):
     host = WorkspaceHarness(tmp_path)
-    HandFleet(client).add("just-cancelled")
+    SimulatedFleet(client).add("just-cancelled")
     client.cancel("just-cancelled")
     leave(host, "just-cancelled", idle=90 * DAY)
     leave(host, "forgotten", idle=8 * DAY)
@@ -226,7 +226,7 @@ def test_the_mirror_of_a_repo_that_left_the_config_stays_while_a_workspace_borro
 
 
 def test_logs_go_once_keep_logs_has_passed_since_their_task_ended(tmp_path, client, run):
-    host, fleet = WorkspaceHarness(tmp_path), HandFleet(client)
+    host, fleet = WorkspaceHarness(tmp_path), SimulatedFleet(client)
     for name in ("ended", "waiting"):
         fleet.add(name)
         (host.home.logs / name).mkdir()

@@ -19,8 +19,8 @@ FILES = {
 }
 
 
-class Person:
-    """Someone at a terminal, with a home folder of their own."""
+class WorkspaceCli:
+    """Runs `treeyard workspace` in this process, for a user with an empty home folder."""
 
     def __init__(self, monkeypatch, capsys):
         self.monkeypatch, self.capsys = monkeypatch, capsys
@@ -53,7 +53,7 @@ class Person:
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(text)
 
-    def wait(self, seconds, *folders):
+    def backdate(self, seconds, *folders):
         """Make it look as though that much time has passed in these folders."""
         for path in (path for folder in folders for path in (folder, *folder.rglob("*"))):
             then = min(path.lstat().st_mtime_ns, time.time_ns()) - int(seconds * 1e9)
@@ -61,7 +61,7 @@ class Person:
 
 
 @pytest.fixture
-def person(_own_environment, monkeypatch, capsys, tmp_path):
+def cli(_own_environment, monkeypatch, capsys, tmp_path):
     for name, default in (("CARGO_HOME", ".cargo"), ("RUSTUP_HOME", ".rustup")):
         monkeypatch.setenv(name, os.environ.get(name) or str(Path.home() / default))
     home = tmp_path / "home"
@@ -71,10 +71,10 @@ def person(_own_environment, monkeypatch, capsys, tmp_path):
     monkeypatch.delenv("CLAUDE_CONFIG_DIR", raising=False)
     monkeypatch.setenv("TREEYARD_BACKGROUND_MAINTENANCE", "false")
     monkeypatch.setenv("TREEYARD_DISK__FLOOR", "0")
-    yield Person(monkeypatch, capsys)
+    yield WorkspaceCli(monkeypatch, capsys)
     stop_background_maintenance()
 
 
 @pytest.fixture
-def repo(person, tmp_path):
-    return person.enter(tmp_path / "app")
+def repo(cli, tmp_path):
+    return cli.enter(tmp_path / "app")

@@ -17,17 +17,17 @@ def hook(event, command):
     return json.dumps({"hooks": {event: [{"hooks": [{"type": "command", "command": command}]}]}})
 
 
-def test_installing_keeps_all_else_and_is_safe_to_repeat(person, repo):
+def test_installing_keeps_all_else_and_is_safe_to_repeat(cli, repo):
     real, file = Path.home() / "dotfiles.json", Path.home() / ".claude/settings.json"
     real.write_text("\ufeff" + json.dumps(OTHERS, indent=1).replace("\n", "\r\n"))
     real.chmod(0o600)
     file.parent.mkdir()
     file.symlink_to(real)
     before = real.read_bytes()
-    assert not person("install", "claude", "--user", "--dry-run")["already"]
+    assert not cli("install", "claude", "--user", "--dry-run")["already"]
     assert real.read_bytes() == before
 
-    person("install", "claude", "--user")
+    cli("install", "claude", "--user")
 
     settings = json.loads(real.read_text())
     for event, name in (("WorktreeCreate", "claude-create"), ("WorktreeRemove", "claude-remove")):
@@ -37,7 +37,7 @@ def test_installing_keeps_all_else_and_is_safe_to_repeat(person, repo):
     assert settings == OTHERS
     assert (file.is_symlink(), real.stat().st_mode & 0o777) == (True, 0o600)
     before = real.read_bytes()
-    assert person("install", "claude", "--user")["already"]
+    assert cli("install", "claude", "--user")["already"]
     assert real.read_bytes() == before
 
 
@@ -52,56 +52,56 @@ def test_installing_keeps_all_else_and_is_safe_to_repeat(person, repo):
         ("settings.json", "[]", "invalid_settings"),
     ],
 )
-def test_a_rival_hook_or_a_broken_file_means_no_write(person, repo, name, text, code):
+def test_a_rival_hook_or_a_broken_file_means_no_write(cli, repo, name, text, code):
     write(repo, {f".claude/{name}": text})
-    assert person.refused("install", "claude", "--project")["code"] == code
+    assert cli.refused("install", "claude", "--project")["code"] == code
     assert {file.name: file.read_text() for file in (repo / ".claude").iterdir()} == {name: text}
 
 
-def test_a_hook_of_ours_whose_program_has_gone_is_mended(person, repo):
+def test_a_hook_of_ours_whose_program_has_gone_is_mended(cli, repo):
     write(
         repo, {".claude/settings.json": hook("WorktreeCreate", "/gone/treeyard workspace hook claude-create")}
     )
-    person("install", "claude", "--project")
+    cli("install", "claude", "--project")
     assert "/gone" not in (repo / ".claude/settings.json").read_text()
 
 
-def test_the_hooks_make_find_again_and_remove_a_workspace_but_keep_unsaved_work(person, repo, monkeypatch):
+def test_the_hooks_make_find_again_and_remove_a_workspace_but_keep_unsaved_work(cli, repo, monkeypatch):
     monkeypatch.chdir("/")
     request = json.dumps({"cwd": str(repo), "name": "Bold Oak", "session_id": "s"})
     path = repo.parent / "app-worktrees/bold-oak"
     for _ in range(2):
-        assert person.run("hook", "claude-create", stdin=request)[:2] == (0, f"{path}\n")
+        assert cli.run("hook", "claude-create", stdin=request)[:2] == (0, f"{path}\n")
     write(path, {"notes": ""})
     request = json.dumps({"worktree_path": str(path)})
-    assert person.refused("hook", "claude-remove", stdin=request)["code"] == "unsaved_work"
+    assert cli.refused("hook", "claude-remove", stdin=request)["code"] == "unsaved_work"
     write(path, {"notes": None})
-    person("hook", "claude-remove", stdin=request)
+    cli("hook", "claude-remove", stdin=request)
     assert not path.exists()
 
 
 @pytest.mark.parametrize("stdin", ["", "[", '{"cwd": "/"}', '{"cwd": 1, "name": "x"}'])
-def test_bad_hook_input_is_refused(person, stdin):
-    assert person.refused("hook", "claude-create", stdin=stdin)["code"] == "invalid_hook_input"
+def test_bad_hook_input_is_refused(cli, stdin):
+    assert cli.refused("hook", "claude-create", stdin=stdin)["code"] == "invalid_hook_input"
 
 
 @pytest.mark.agents
 @pytest.mark.parametrize("scope", ["--user", "--project"])
-def test_the_real_claude_works_in_a_seeded_workspace(person, scope, tmp_path):
+def test_the_real_claude_works_in_a_seeded_workspace(cli, scope, tmp_path):
     from tests.agents.standin import StandIn, runs
 
     need(CLAUDE.exists(), "the agent CLIs (scripts/install-agents)")
     with mounted("xfs") as volume, StandIn(runs("cat node_modules/a/index.js > seen.txt")) as model:
-        repo = person.enter(volume / "app")
+        repo = cli.enter(volume / "app")
         write(repo, {"node_modules/a/index.js": "installed"})
-        person.wait(60, repo)
+        cli.backdate(60, repo)
         env = {name: os.environ[name] for name in os.environ if name.startswith(("TREEYARD_", "XDG_"))}
         env |= {"PATH": os.environ["PATH"], "HOME": os.environ["HOME"], "TMPDIR": str(tmp_path)}
         env |= model.env("claude") | {"CLAUDE_CODE_MAX_RETRIES": "0"}
         env |= dict.fromkeys(
             ["CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "DISABLE_TELEMETRY", "DISABLE_AUTOUPDATER"], "1"
         )
-        person("install", "claude", scope)
+        cli("install", "claude", scope)
         permissions = [
             "--permission-mode",
             "acceptEdits",
@@ -114,7 +114,7 @@ def test_the_real_claude_works_in_a_seeded_workspace(person, scope, tmp_path):
         done = subprocess.run(command, input="Look.", env=env, capture_output=True, text=True, timeout=150)
         assert done.returncode == 0, done.stdout + done.stderr
 
-        (row,) = person("list")
+        (row,) = cli("list")
         assert (row["branch"], row["adopted"]) == ("try-it", False)
         assert Path(row["path"], "seen.txt").read_text() == "installed"
         assert git(repo, "status", "--short", "--", ":!.claude/settings.json") == ""

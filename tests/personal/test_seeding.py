@@ -22,21 +22,21 @@ INSTALLED = {"node_modules/a/index.js": "main", "target/debug/.cargo-lock": "", 
 
 
 @pytest.fixture
-def repo(person, cow_volume):
-    repo = person.enter(cow_volume / "app")
+def repo(cli, cow_volume):
+    repo = cli.enter(cow_volume / "app")
     write(repo, INSTALLED)
-    person.wait(60, repo)
+    cli.backdate(60, repo)
     return repo
 
 
-def test_dependencies_and_listed_folders_are_cloned_but_no_venv_and_nothing_durable(person, repo):
+def test_dependencies_and_listed_folders_are_cloned_but_no_venv_and_nothing_durable(cli, repo):
     commit(repo, {"web/app.js": "", "treeyard.toml": '[repos.app]\nreconstructible = ["dist"]\ngates = {}'})
     write(repo, {"web/node_modules/b": "", "dist/app.js": "", ".env": "secret", "gone/node_modules/c": ""})
     write(repo, {"app.js": "edited in the sibling"})
-    person.wait(60, repo)
+    cli.backdate(60, repo)
     index = (repo / ".git/index").read_bytes()
 
-    made = person("create", "--name", "a")
+    made = cli("create", "--name", "a")
 
     path = Path(made["path"])
     assert made["seeded"] == ["dist", "node_modules", "target", "web/node_modules"]
@@ -48,29 +48,29 @@ def test_dependencies_and_listed_folders_are_cloned_but_no_venv_and_nothing_dura
     assert (repo / ".git/index").read_bytes() == index
 
 
-def test_the_nearest_sibling_with_the_same_lockfiles_is_the_source(person, repo):
-    near = person.create("near")
+def test_the_nearest_sibling_with_the_same_lockfiles_is_the_source(cli, repo):
+    near = cli.create("near")
     commit(near, {"app.js": "2"})
-    assert person("create", "--name", "a", "--base", "near")["seed_from"] == str(near)
-    person("remove", near.with_name("a"))
+    assert cli("create", "--name", "a", "--base", "near")["seed_from"] == str(near)
+    cli("remove", near.with_name("a"))
 
     write(near, {"package-lock.json": "being edited"})
-    assert person("create", "--name", "b", "--base", "near")["seed_from"] == str(repo)
+    assert cli("create", "--name", "b", "--base", "near")["seed_from"] == str(repo)
 
     commit(near, {})
     write(near, {"package-lock.json": "edited again"})
-    made = person("create", "--name", "c", "--base", "near")
+    made = cli("create", "--name", "c", "--base", "near")
     assert (made["seeded"], made["seed_skipped"]) == (["target"], "lockfile_mismatch")
 
 
-def test_what_the_base_does_not_ignore_is_not_left_there(person, repo):
+def test_what_the_base_does_not_ignore_is_not_left_there(cli, repo):
     old = commit(
         repo, {".gitignore": "target/\n"} | dict.fromkeys(["node_modules/a/index.js", ".venv/bin/python"])
     )
     write(repo, INSTALLED)
     commit(repo, {".gitignore": "target/\nnode_modules/\n.venv/\n"})
-    person.wait(60, repo)
-    made = person("create", "--name", "a", "--base", old)
+    cli.backdate(60, repo)
+    made = cli("create", "--name", "a", "--base", old)
     assert (made["seeded"], made["seed_skipped"]) == (["target"], "not_ignored")
     assert git(made["path"], "status", "--short") == ""
 
@@ -96,15 +96,15 @@ def writing(file, seconds):
         thread.join()
 
 
-def test_a_file_being_written_is_waited_for(person, repo):
+def test_a_file_being_written_is_waited_for(cli, repo):
     with writing(repo / "node_modules/a/index.js", 1.5):
-        made = person("create", "--name", "a")
+        made = cli("create", "--name", "a")
     assert Path(made["path"], "node_modules/a/index.js").read_text().endswith("end\n")
     assert made["seed_waited_ms"] > 0
     assert not made["seed_unsettled"]
 
 
-def test_edits_that_the_sibling_makes_during_the_wait_count(person, repo):
+def test_edits_that_the_sibling_makes_during_the_wait_count(cli, repo):
     def say(text):
         if text.startswith("Waiting"):
             write(repo, {"app.js": "edited", "target/app": "built from the edit", "package-lock.json": "new"})
@@ -115,27 +115,27 @@ def test_edits_that_the_sibling_makes_during_the_wait_count(person, repo):
     assert (worktree.path / "app.js").stat().st_mtime > (worktree.path / "target/app").stat().st_mtime
 
 
-def test_a_folder_that_never_settles_is_left_out_whole(person, repo):
-    person.configure('seed_wait = "300ms"')
+def test_a_folder_that_never_settles_is_left_out_whole(cli, repo):
+    cli.configure('seed_wait = "300ms"')
     with writing(repo / "node_modules/a/index.js", 100):
-        made = person("create", "--name", "a")
+        made = cli("create", "--name", "a")
     assert (made["seeded"], made["seed_unsettled"], made["seed_skipped"]) == (["target"], True, "unsettled")
     assert not Path(made["path"], "node_modules").exists()
 
-    person("remove", made["path"])
-    person.wait(60, repo)
+    cli("remove", made["path"])
+    cli.backdate(60, repo)
     with (repo / "target/debug/.cargo-lock").open() as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        made = person("create", "--name", "b")
+        made = cli("create", "--name", "b")
     assert (made["seeded"], made["seed_unsettled"]) == (["node_modules"], True)
     assert made["seed_waited_ms"] >= 300
 
 
 @pytest.mark.slow
-def test_without_reflinks_it_is_a_plain_worktree(person):
+def test_without_reflinks_it_is_a_plain_worktree(cli):
     with mounted("ext4", 16) as volume:
-        write(person.enter(volume / "app"), INSTALLED)
-        made = person("create", "--name", "a")
+        write(cli.enter(volume / "app"), INSTALLED)
+        made = cli("create", "--name", "a")
         assert made["seed_skipped"] == "reflink_unsupported"
         assert sorted(os.listdir(made["path"])) == [".git", ".gitignore", "app.js", "package-lock.json"]
 
@@ -173,31 +173,31 @@ def cargo(folder, *args):
     return set(re.findall(r"Compiling (\S+)", done.stderr)), done.stdout
 
 
-def test_cargo_compiles_nothing_in_a_fresh_workspace_and_just_enough_after_a_change(person, cow_volume):
-    repo = person.enter(cow_volume / "app", CRATES)
+def test_cargo_compiles_nothing_in_a_fresh_workspace_and_just_enough_after_a_change(cli, cow_volume):
+    repo = cli.enter(cow_volume / "app", CRATES)
     cargo(repo, "generate-lockfile")
     old = commit(repo, {})
     commit(repo, {"base/src/lib.rs": "pub fn n() -> u8 { 2 }"})
     assert cargo(repo, "build")[0] == {"app", "base", "other"}
 
-    fresh, older = person.create("fresh"), person.create("older", "--base", old)
+    fresh, older = cli.create("fresh"), cli.create("older", "--base", old)
 
     assert cargo(fresh, "build")[0] == set()
     assert cargo(older, "build")[0] == {"app", "base"}
     assert [cargo(path, "run")[1] for path in (fresh, older, repo)] == ["2", "1", "2"]
 
 
-def test_a_unit_with_the_siblings_path_compiled_in_is_rebuilt(person, cow_volume):
+def test_a_unit_with_the_siblings_path_compiled_in_is_rebuilt(cli, cow_volume):
     script = 'fn main() { println!("cargo:rustc-env=HERE={}", std::env::current_dir().unwrap().display()) }'
     files = {
         **crate("base", 'pub const AT: &str = env!("CARGO_MANIFEST_DIR");'),
         **crate("app", 'fn main() { print!("{} {}", base::AT, env!("HERE")) }', "base"),
         "app/build.rs": script,
     }
-    repo = person.enter(cow_volume / "app", CRATES | files)
+    repo = cli.enter(cow_volume / "app", CRATES | files)
     cargo(repo, "build")
     commit(repo, {})
-    path = person.create()
+    path = cli.create()
     assert cargo(path, "build")[0] == {"app", "base"}
     assert cargo(path, "run")[1] == f"{path}/base {path}/app"
 

@@ -11,10 +11,10 @@ HOUR, DAY = 3600, 86400
 BUILT = {"node_modules/a/index.js": "x", "target/debug/.cargo-lock": "", ".env": "mine", "dist/app.js": ""}
 
 
-def idle(person, repo, name, seconds):
-    path = person.create(name)
+def idle(cli, repo, name, seconds):
+    path = cli.create(name)
     write(path, BUILT)
-    person.wait(seconds, path, repo / ".git/worktrees" / name)
+    cli.backdate(seconds, path, repo / ".git/worktrees" / name)
     return path
 
 
@@ -22,76 +22,76 @@ def kept(path):
     return {name for name in BUILT if (path / name).exists()}
 
 
-def test_after_its_time_a_workspace_loses_only_what_can_be_made_again(person, repo):
+def test_after_its_time_a_workspace_loses_only_what_can_be_made_again(cli, repo):
     write(repo, BUILT)
     old, recent, edited, shell = (
-        idle(person, repo, n, t) for n, t in zip("abcd", [2 * DAY, HOUR, 2 * DAY, 2 * DAY], strict=True)
+        idle(cli, repo, n, t) for n, t in zip("abcd", [2 * DAY, HOUR, 2 * DAY, 2 * DAY], strict=True)
     )
     write(edited, {"app.js": "2"})
     git(repo, "worktree", "add", "-q", "../foreign")
     write(repo.parent / "foreign", BUILT)
-    person.wait(2 * DAY, repo / "node_modules", repo.parent / "foreign", repo / ".git/worktrees/foreign")
+    cli.backdate(2 * DAY, repo / "node_modules", repo.parent / "foreign", repo / ".git/worktrees/foreign")
     with spawn(["cat"], cwd=shell, stdin=-1):
-        supposed = person("gc", "--dry-run")["evicted"]
+        supposed = cli("gc", "--dry-run")["evicted"]
         assert kept(old) == set(BUILT)
-        assert person("gc")["evicted"] == supposed
-    assert person("gc")["evicted"] == []
+        assert cli("gc")["evicted"] == supposed
+    assert cli("gc")["evicted"] == []
     assert kept(old) == {".env", "dist/app.js"}
     assert all(kept(path) == set(BUILT) for path in (repo, recent, edited, shell, repo.parent / "foreign"))
-    assert person("status")["evicted_bytes"] == sum(each["bytes"] for each in supposed) > 0
+    assert cli("status")["evicted_bytes"] == sum(each["bytes"] for each in supposed) > 0
 
 
-def test_below_the_floor_create_evicts_then_refuses_and_makes_nothing(person, repo, monkeypatch):
-    old, busy = idle(person, repo, "old", HOUR), idle(person, repo, "busy", 60)
+def test_below_the_floor_create_evicts_then_refuses_and_makes_nothing(cli, repo, monkeypatch):
+    old, busy = idle(cli, repo, "old", HOUR), idle(cli, repo, "busy", 60)
     monkeypatch.delenv("TREEYARD_DISK__FLOOR")
-    person.configure('reconstructible = "dist"\n[disk]\nfloor = "900 PiB"')
-    assert person.refused("create", "--name", "new")["code"] == "disk_budget"
+    cli.configure('reconstructible = "dist"\n[disk]\nfloor = "900 PiB"')
+    assert cli.refused("create", "--name", "new")["code"] == "disk_budget"
     assert (kept(old), kept(busy)) == ({".env"}, set(BUILT))
     assert sorted(os.listdir(old.parent)) == ["busy", "old"]
     assert "new" not in git(repo, "branch")
-    assert person("status")["below_floor"]
+    assert cli("status")["below_floor"]
 
 
-def test_list_and_status_show_size_idle_time_and_unsaved_work(person, repo):
-    path = idle(person, repo, "a", HOUR)
-    (row,) = person("list")
+def test_list_and_status_show_size_idle_time_and_unsaved_work(cli, repo):
+    path = idle(cli, repo, "a", HOUR)
+    (row,) = cli("list")
     assert row["size_bytes"] > row["reconstructible_bytes"] > 0
     assert HOUR <= row["idle_seconds"] < 2 * HOUR
     assert [each["item"] for each in row["unsaved"]] == [".env", "dist/"]
-    _, out, _ = person.run("status")
+    _, out, _ = cli.run("status")
     assert "Maintenance: turned off" in out
     assert str(path) in out
     assert "2 ignored" in out
 
 
-def test_a_mistake_in_the_users_config_names_the_file_and_the_nearest_key(person, repo):
-    person.configure("[disk]\nidle_tl = '1h'")
-    message = person.refused("list")["message"]
+def test_a_mistake_in_the_users_config_names_the_file_and_the_nearest_key(cli, repo):
+    cli.configure("[disk]\nidle_tl = '1h'")
+    message = cli.refused("list")["message"]
     assert "workspace.toml" in message
     assert "idle_ttl" in message
 
 
-def test_one_background_process_tends_all_workspaces_until_it_is_stopped(person, repo, monkeypatch):
-    old = idle(person, repo, "old", 2 * DAY)
-    assert not person("status")["maintenance"]["running"]
+def test_one_background_process_tends_all_workspaces_until_it_is_stopped(cli, repo, monkeypatch):
+    old = idle(cli, repo, "old", 2 * DAY)
+    assert not cli("status")["maintenance"]["running"]
     monkeypatch.delenv("TREEYARD_BACKGROUND_MAINTENANCE")
-    person.create("one")
-    pid = person("status")["maintenance"]["pid"]
-    person.create("two")
-    assert person("status")["maintenance"]["pid"] == pid
+    cli.create("one")
+    pid = cli("status")["maintenance"]["pid"]
+    cli.create("two")
+    assert cli("status")["maintenance"]["pid"] == pid
     assert psutil.Process(pid).nice() == 19
     until(lambda: kept(old) == {".env", "dist/app.js"}, timeout=170)
     assert stop_background_maintenance()
-    assert not person("status")["maintenance"]["running"]
+    assert not cli("status")["maintenance"]["running"]
     assert not stop_background_maintenance()
 
 
-def test_workspaces_come_to_share_the_main_checkouts_data(person, cow_volume):
-    repo = person.enter(cow_volume / "app")
-    paths = [repo, person.create("a"), person.create("b")]
+def test_workspaces_come_to_share_the_main_checkouts_data(cli, cow_volume):
+    repo = cli.enter(cow_volume / "app")
+    paths = [repo, cli.create("a"), cli.create("b")]
     for path in paths:
         write(path, {"node_modules/big": "x" * (1 << 20), ".env": "x" * (1 << 20)})
-    assert person("gc")["dedup_bytes"] == 2 << 20
-    assert person("gc")["dedup_bytes"] == 0
-    status = person("status")
+    assert cli("gc")["dedup_bytes"] == 2 << 20
+    assert cli("gc")["dedup_bytes"] == 0
+    status = cli("status")
     assert (status["dedup_bytes"], status["clone_support"]) == (2 << 20, "reflink")

@@ -7,12 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.queue.test_enqueue import refusal
-from tests.support.hand_fleet import HandFleet
+from tests.support.simulated_fleet import SimulatedFleet
 from treeyard_queue import AsyncClient, Client, Contract, RedisUnreachable, WaitTimeout
 
 
 def test_wait_returns_when_the_task_ends(client):
-    fleet = HandFleet(client)
+    fleet = SimulatedFleet(client)
     fleet.add("a")
     with pytest.raises(WaitTimeout):
         client.wait("a", timeout=0.05)
@@ -26,7 +26,7 @@ def test_wait_returns_when_the_task_ends(client):
 
 
 def test_events_resume_from_a_cursor_and_say_when_some_were_dropped(client):
-    fleet = HandFleet(client)
+    fleet = SimulatedFleet(client)
     fleet.add("a")
     cursor = client.cursor()
     client.cancel("a")

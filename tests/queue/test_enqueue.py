@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.hand_fleet import HandFleet
+from tests.support.simulated_fleet import SimulatedFleet
 from treeyard_queue import Contract, InvalidInput, NotFound, TreeyardError
 from treeyard_queue.roster import AgentLimits
 
@@ -12,7 +12,7 @@ def refusal(action, *args, **kwargs):
 
 
 def test_the_same_contract_again_is_the_same_task(client):
-    fleet = HandFleet(client)
+    fleet = SimulatedFleet(client)
     first = fleet.add("a")
     assert fleet.add("a", repo="app", max_rounds=3, timeout="1h").created_at == first.created_at
     assert [task.id for task in client.list()] == ["a"]
@@ -26,7 +26,7 @@ def test_a_contract_without_an_id_is_safe_to_send_again(client):
 
 
 def test_a_batch_with_one_bad_entry_leaves_nothing_behind(client):
-    HandFleet(client).add("a")
+    SimulatedFleet(client).add("a")
     error = refusal(client.enqueue_many, [Contract(id="b", prompt="x"), Contract(id="a", prompt="other")])
     assert (error.code, error.details) == ("id_conflict", {"entry": 2, "field": "id"})
     assert isinstance(refusal(client.get, "b"), NotFound)
@@ -43,7 +43,7 @@ def test_a_batch_with_one_bad_entry_leaves_nothing_behind(client):
     ],
 )
 def test_a_contract_that_could_never_run_is_refused(client, terms, code):
-    error = refusal(HandFleet(client).add, "a", **terms)
+    error = refusal(SimulatedFleet(client).add, "a", **terms)
     assert isinstance(error, InvalidInput)
     assert error.code == code
     assert error.message.startswith(f"entry 1: {next(iter(terms))}: ")
@@ -51,20 +51,20 @@ def test_a_contract_that_could_never_run_is_refused(client, terms, code):
 
 def test_tasks_sent_before_any_worker_get_the_only_repo_and_agent(client):
     assert client.enqueue(Contract(id="a", prompt="x")).reason.code == "no_workers"
-    claim = HandFleet(client).claim()
+    claim = SimulatedFleet(client).claim()
     assert (claim.task.id, claim.task.repo, claim.task.agent) == ("a", "app", "script")
     assert client.status().tasks["app"]["running"] == 1
 
 
 def test_a_choice_of_agents_must_be_made(client):
     client.enqueue(Contract(id="early", prompt="x"))
-    fleet = HandFleet(client, agents={"one": AgentLimits(), "two": AgentLimits()})
+    fleet = SimulatedFleet(client, agents={"one": AgentLimits(), "two": AgentLimits()})
     assert client.get("early").reason.code == "ambiguous_agent"
     assert refusal(fleet.add, "late").code == "ambiguous_agent"
 
 
 def test_a_full_queue_refuses_new_tasks_but_still_answers_for_old_ones(client):
-    fleet = HandFleet(client, max_queued=1)
+    fleet = SimulatedFleet(client, max_queued=1)
     fleet.add("a")
     assert refusal(fleet.add, "b").code == "queue_full"
     assert fleet.add("a").state == "queued"

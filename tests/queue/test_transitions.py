@@ -1,7 +1,7 @@
 import pytest
 
 from tests.queue.test_enqueue import refusal
-from tests.support.hand_fleet import HandFleet
+from tests.support.simulated_fleet import SimulatedFleet
 from treeyard_queue import Contract, limits
 from treeyard_queue.errors import LeaseLost
 from treeyard_queue.roster import AgentLimits
@@ -10,7 +10,7 @@ from treeyard_queue.scripts import request
 
 @pytest.fixture
 def fleet(client):
-    return HandFleet(client, cap=3)
+    return SimulatedFleet(client, cap=3)
 
 
 def states(client):
@@ -35,11 +35,11 @@ def test_claims_follow_priority_then_enqueue_order_up_to_the_cap(fleet):
 
 
 def test_the_limit_outlives_a_restart_and_a_joining_host_does_not_move_the_cap(client):
-    HandFleet(client, cap=3)
-    HandFleet(client, cap=9, host="there")
+    SimulatedFleet(client, cap=3)
+    SimulatedFleet(client, cap=9, host="there")
     assert client.status().slots.limit == 3
     client.limit(5)
-    HandFleet(client, cap=7)
+    SimulatedFleet(client, cap=7)
     assert client.status().slots.limit == 5
 
 
@@ -201,7 +201,7 @@ def test_tasks_that_conflict_on_one_path_take_turns(fleet):
 
 
 def test_a_rate_limit_holds_back_only_that_agent(client):
-    fleet = HandFleet(client, agents={"one": AgentLimits(), "two": AgentLimits(max_concurrent=1)})
+    fleet = SimulatedFleet(client, agents={"one": AgentLimits(), "two": AgentLimits(max_concurrent=1)})
     for name, agent in {"a": "one", "b": "one", "c": "two", "d": "two"}.items():
         fleet.add(name, agent=agent)
     fleet.claim().postpone("rate_limited", "slow down", 60, hold_agent=True)
@@ -213,7 +213,7 @@ def test_a_rate_limit_holds_back_only_that_agent(client):
 
 
 def test_a_run_reported_twice_is_paid_once_and_counts_against_the_day(client):
-    fleet = HandFleet(client, agents={"paid": AgentLimits(reports_cost=True, daily_budget_usd=1)})
+    fleet = SimulatedFleet(client, agents={"paid": AgentLimits(reports_cost=True, daily_budget_usd=1)})
     fleet.add("a"), fleet.add("b")
     claim = fleet.claim()
     for run in ("first", "first", "second"):
@@ -223,7 +223,7 @@ def test_a_run_reported_twice_is_paid_once_and_counts_against_the_day(client):
 
 
 def test_a_returning_task_prefers_its_host_until_that_host_is_gone(client):
-    here, there = HandFleet(client), HandFleet(client, host="there")
+    here, there = SimulatedFleet(client), SimulatedFleet(client, host="there")
     here.add("a")
     here.claim().postpone("handed_back", "leaving", 0)
     assert there.claim() is None
@@ -245,7 +245,7 @@ def test_a_task_after_a_published_one_waits_for_the_target_to_have_it(fleet):
 
 
 def test_an_expired_task_leaves_only_its_id_and_outcome(client):
-    fleet = HandFleet(client, keep_tasks=0, keep_logs=0)
+    fleet = SimulatedFleet(client, keep_tasks=0, keep_logs=0)
     fleet.add("a")
     claim = fleet.claim()
     claim.progress(diff="+x")

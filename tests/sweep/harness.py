@@ -3,8 +3,8 @@
 import json
 import shlex
 
-from tests.support.hand_fleet import HandFleet
 from tests.support.repos import commit, git, make_repo
+from tests.support.simulated_fleet import SimulatedFleet
 from treeyard.base.lease_guard import LeaseGuard
 from treeyard.sandbox import open_sandbox
 from treeyard.settings import Settings
@@ -31,7 +31,7 @@ class SweepHarness:
         git(folder, "clone", "-q", *(["--bare"] if bare else []), self.author, self.origin)
         self.gate_log = folder / "gate.log"
         self.gate_log.touch()
-        self.fleet = HandFleet(client, cap=100)
+        self.fleet = SimulatedFleet(client, cap=100)
         self.configure(**repo)
 
     def configure(self, home="home", sandbox="none", **repo):

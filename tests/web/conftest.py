@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.hand_fleet import HandFleet
+from tests.support.simulated_fleet import SimulatedFleet
 from tests.web.serving import serving
 
 
@@ -23,4 +23,4 @@ def http(server):
 
 @pytest.fixture
 def fleet(client):
-    return HandFleet(client)
+    return SimulatedFleet(client)

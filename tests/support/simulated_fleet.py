@@ -8,7 +8,7 @@ from treeyard_queue.roster import AgentLimits, Announcement, Pulse, Roster
 from treeyard_queue.sweeps import Push, PushEntry, SweepClaim
 
 
-class HandFleet:
+class SimulatedFleet:
     def __init__(self, client, cap=4, host="here", repos=("app",), agents=None, **announced):
         self.client, self.store, self.host, self.repos = client, client.store, host, repos
         self.agents = agents or {"script": AgentLimits()}
