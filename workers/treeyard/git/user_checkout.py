@@ -4,9 +4,9 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from tempfile import TemporaryDirectory
 
 from treeyard.base.faults import Transient
+from treeyard.git.advance import Advance
 from treeyard.git.mirror import Mirror
 from treeyard.git.objects import PathChange, changes_between
 from treeyard.git.push import Swap
@@ -23,25 +23,6 @@ _OPERATIONS = {
 }
 # These detach HEAD, and name the branch that they will go back to.
 _WAYS_BACK = ("rebase-merge/head-name", "rebase-apply/head-name", "BISECT_START")
-
-# The files change while git holds the locks of the branch and of HEAD, having compared the branch with
-# `old`. Nobody can commit in between, and input that ends before `commit` leaves the branch alone.
-_ADVANCE = """
-ref=$1 old=$2 new=$3 mirror=$4 replies=$5/replies
-git -c protocol.version=2 -c protocol.file.allow=always fetch --quiet --no-tags --no-write-fetch-head \
-  --no-auto-gc --no-recurse-submodules "$mirror" "$new" || exit 0
-mkfifo "$replies"
-{
-  exec 3<"$replies"
-  printf 'start\\nupdate %s %s %s\\nprepare\\n' "$ref" "$new" "$old"
-  read -r _ <&3 && read -r _ <&3 || exit
-  [ "$(git symbolic-ref -q HEAD)" = "$ref" ] || { echo "It has just left the branch." >&2; exit; }
-  git update-index -q --refresh >/dev/null || true
-  git read-tree -u -m --no-recurse-submodules "$old" "$new" >&2 || exit
-  echo commit
-  read -r _ <&3
-} | git update-ref -m 'treeyard: land' --stdin >"$replies" || true
-"""
 
 
 @dataclass(frozen=True)
@@ -77,11 +58,25 @@ class UserCheckout:
 
     def busy(self) -> str | None:
         """Why nothing can land here now, whatever it changes."""
-        doing = next((doing for name, doing in _OPERATIONS.items() if (self.git_dir / name).exists()), None)
+        doing = next((doing for name, doing in _OPERATIONS.items() if self._has(name)), None)
         return (
             doing
             and f"A {doing} is under way in {self.path}. Landing goes on when it is finished or aborted."
         )
+
+    def _has(self, name: str) -> bool:
+        # These two are refs, and a repo that keeps its refs in a reftable has no file for them.
+        if name in ("CHERRY_PICK_HEAD", "REVERT_HEAD") and (self.git_dir / "reftable").is_dir():
+            return bool(self._commit_of(name))
+        return (self.git_dir / name).exists()
+
+    def recover(self) -> None:
+        """Finish or undo a landing that was cut short."""
+        try:
+            Advance(self.git, self.git_dir).recover()
+        except OSError as error:
+            message = f"Cannot clear up after a landing that was cut short in {self.path}: {error}"
+            raise Transient("checkout_blocked", message) from error
 
     def edits(self) -> dict[str, str]:
         """Tracked paths with staged or unstaged changes, each with the object that the index holds."""
@@ -127,6 +122,7 @@ class UserCheckout:
 
     def swap(self, mirror: Mirror, ref: str, expected: str, tip: str) -> Swap:
         """Move the branch, the index and the files from `expected` to `tip`, keeping all else."""
+        self.recover()
         if self._commit_of(ref) != expected:
             return Swap("stale", f"{ref} has moved in {self.path}.")
         try:
@@ -138,11 +134,16 @@ class UserCheckout:
 
     def _advance(self, mirror: Mirror, ref: str, expected: str, tip: str) -> str:
         """Returns what to say if the branch has not moved."""
-        if paths := self.overlap(changes_between(mirror.git, expected, tip), self.edits()):
+        changes, edits = changes_between(mirror.git, expected, tip), self.edits()
+        if paths := self.overlap(changes, edits):
             return self.overlap_message(paths)
-        with TemporaryDirectory(prefix="treeyard-") as folder:
-            ended = self.git.script(_ADVANCE, ref, expected, tip, mirror.path, folder)
-        return f"Cannot update the checkout at {self.path}: {ended.complaint}"
+        # The person has staged any others already, just as they are to be.
+        wanted = [change for change in changes if change.path not in edits]
+        try:
+            complaint = Advance(self.git, self.git_dir).run(mirror.path, ref, expected, tip, wanted)
+        except OSError as error:
+            complaint = str(error)
+        return f"Cannot update the checkout at {self.path}: {complaint}"
 
     def _commit_of(self, ref: str) -> str:
         return self.git.attempt("rev-parse", "--verify", "--quiet", ref).text

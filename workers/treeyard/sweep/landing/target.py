@@ -30,6 +30,9 @@ class TargetLanding:
         return f"refs/heads/{self._sweeper.mirror.branch}", cars[0].parent
 
     def positions(self, pushes: Sequence[Push]) -> list[str]:
+        # A push whose end nobody heard may have been cut short in the person's checkout.
+        if self._checkout:
+            self._checkout.recover()
         return [self._sweeper.tip] * len(pushes)
 
     def swap(self, push: Push) -> Swap:
@@ -64,6 +67,7 @@ class TargetLanding:
     @cached_property
     def _edits(self) -> dict[str, str]:
         assert self._checkout
+        self._checkout.recover()
         if busy := self._checkout.busy():
             raise Blocked("checkout_blocked", busy)
         return self._checkout.edits()
