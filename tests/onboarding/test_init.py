@@ -48,7 +48,7 @@ def test_with_no_agent_and_no_gate_it_says_what_to_add(treeyard, tmp_path):
 
 def test_it_reads_the_default_branch_and_not_the_work_in_progress(treeyard, tmp_path):
     saved_on_windows = "\ufeff" + samples.NODE["package.json"].replace("\n", "\r\n")
-    make_repo(tmp_path, {"package.json": saved_on_windows})
+    make_repo(tmp_path, {"package.json": saved_on_windows, "index.test.js": ""})
     git(tmp_path, "switch", "-qc", "feature")
     commit(tmp_path, samples.CARGO)
     said = treeyard("init", "--dry-run", "--json")

@@ -15,12 +15,13 @@ UNITTEST = "import unittest\nclass Adds(unittest.TestCase):\n    def test_it(sel
 GIB = 1024**3
 
 
-def recipe(files, installed=True):
+def recipe(files, installed=True, version_of=lambda _: "3.11.7"):
     """Whatever the project, the config that it leads to must load and say the same."""
-    found = recipe_for(ProjectFiles(frozenset(files), files.__getitem__, lambda _: installed))
+    found = recipe_for(ProjectFiles(frozenset(files), files.__getitem__, lambda _: installed, version_of))
     text = config_text("app", ".", "main", found, [], Capacity(2, 8 * GIB))
     repo = Settings.model_validate(tomllib.loads(text)).repos["app"]
     assert {name: gate.command for name, gate in repo.gates.items()} == found.gates
+    assert repo.setup == found.setup_command
     return found
 
 
@@ -49,10 +50,10 @@ def test_workspace_members_with_a_placeholder_are_left_out():
     assert "packages/*/package.json" in found.review
 
 
-def test_setup_installs_the_pnpm_that_the_repo_names_if_the_host_has_none():
-    files = {"package.json": package("a", packageManager="pnpm@9.1.0+sha512.ab"), "pnpm-lock.yaml": ""}
+def test_setup_installs_a_pnpm_that_reads_the_lockfile_if_the_host_has_none():
+    files = {"package.json": package("a"), "pnpm-lock.yaml": "lockfileVersion: '6.0'"}
     assert recipe(files).setup == ["pnpm install --frozen-lockfile"]
-    assert recipe(files, installed=False).setup[0].endswith(" pnpm@9.1.0")
+    assert recipe(files, installed=False).setup[0].endswith(" pnpm@8")
 
 
 def test_uv_syncs_development_groups_but_not_the_docs():
@@ -72,12 +73,8 @@ def test_a_linter_that_the_repo_does_not_install_and_tests_that_it_does_not_have
     assert recipe({"pyproject.toml": pyproject(more), "src/calc/__init__.py": ""}).gates == {}
 
 
-def test_a_linter_gets_the_version_and_paths_that_the_repo_gives_it():
-    hooks = "repos:\n- repo: https://example.com/ruff-pre-commit\n  rev: v0.6.9\n"
-    found = recipe(
-        samples.EXTRAS | {".pre-commit-config.yaml": hooks, "Makefile": "lint:\n\truff check src\n"}
-    )
-    assert found.setup[-1].endswith(" ruff==0.6.9")
+def test_a_linter_gets_the_paths_that_the_repo_gives_it():
+    found = recipe(samples.GROUPS | {"Makefile": "lint:\n\truff check src\n"})
     assert found.gates["lint"].endswith("ruff check --no-fix src")
 
 
@@ -95,7 +92,7 @@ def test_extras_are_read_from_setup_py_without_running_it():
     ],
 )
 def test_unittest_needs_no_setup_and_starts_where_it_finds_the_tests(files, command):
-    assert (recipe(files).setup, recipe(files).gates) == ([], {"test": command})
+    assert (recipe(files).setup, recipe(files).gates["test"].split(" && ")[0]) == ([], command)
 
 
 def test_clippy_is_a_gate_only_where_the_repo_runs_it():
@@ -108,7 +105,7 @@ def test_clippy_is_a_gate_only_where_the_repo_runs_it():
 
 
 def test_a_go_workspace_tests_each_module():
-    found = recipe({"go.work": "go 1.21\nuse (\n\t./api\n\t./lib // shared\n)\n"})
+    found = recipe({"go.work": "go 1.21\nuse (\n\t./api\n\t./lib // shared\n)\n", "lib/a_test.go": ""})
     assert found.gates == {"test": "go test ./api/... ./lib/..."}
 
 

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 
 from treeyard.base.excerpt import Excerpt
 from treeyard.disk.space import disk_full, disk_is_to_blame
+from treeyard.gates.passes import note_pass
 from treeyard.gates.protocol import GateFailure
+from treeyard.gates.staged import with_change_staged
 from treeyard.sandbox import Exit, Output
 from treeyard.settings import Gate, RepoSettings, argv_of, shown
 from treeyard.workspace import Workspace
@@ -24,9 +26,8 @@ class CommandGate:
 
     @property
     def fingerprint(self) -> str:
-        return hashlib.sha256(
-            repr((self.gate.command, self.gate.timeout, self.repo.setup)).encode()
-        ).hexdigest()[:16]
+        facts = (self.gate.command, self.gate.timeout, self.repo.setup, *["staged"] * self.gate.staged)
+        return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
 
     @property
     def retries(self) -> int:
@@ -35,8 +36,12 @@ class CommandGate:
     def run(self, workspace: Workspace, commit: str, log: Output) -> GateFailure | None:
         excerpt = Excerpt(log)
         log(f"$ {self.description}\n".encode())
-        ended = workspace.run("gate", argv_of(self.gate.command), excerpt, timeout=self.gate.timeout)
+        argv = argv_of(self.gate.command)
+        if self.gate.staged:
+            argv = with_change_staged(argv, workspace.context.mirror.branch)
+        ended = workspace.run("gate", argv, excerpt, timeout=self.gate.timeout)
         if ended.ok:
+            note_pass(workspace.context, self.fingerprint)
             return None
         if disk_is_to_blame(workspace.context.settings, str(excerpt)):
             raise disk_full(f"gate {self.name}")

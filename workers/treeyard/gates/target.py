@@ -8,6 +8,8 @@ from typing import Literal
 
 from treeyard.base.lease_guard import LeaseGuard
 from treeyard.base.locks import wait_for_lock
+from treeyard.gates.diagnosis import advice
+from treeyard.gates.passes import has_passed
 from treeyard.gates.protocol import GateRunner
 from treeyard.gates.run import Verdict, gates_of
 from treeyard.workspace import RepoContext
@@ -15,6 +17,7 @@ from treeyard_queue.limits import RED_MEMORY
 from treeyard_queue.store import Store
 
 Trust = Literal["any pass", "a recent pass", "no pass"]
+NEVER_PASSED = "It has never passed on this host, so the sandbox may lack something that it needs."
 
 
 def target_failure(
@@ -46,8 +49,9 @@ def target_failure(
         if trust != "no pass" and _passed_lately(store, context.name, commit, asked):
             return None
         if not (verdict := judge(needed)).green:
-            store.record_red(context.name, commit, asked, verdict.report)
-            return verdict.report
+            failure = _explained(context, commit, verdict, gates)
+            store.record_red(context.name, commit, asked, failure)
+            return failure
         if needed:
             store.record_green(context.name, commit, [_dated(asked), *(gate.fingerprint for gate in needed)])
         return None
@@ -61,9 +65,17 @@ def _passed_lately(store: Store, repo: str, commit: str, gate: str) -> bool:
     return any(store.verdict(repo, commit, _dated(gate, ago))[0] for ago in (0, 1))
 
 
-def red_target_message(context: RepoContext, commit: str, failure: str) -> str:
-    summary, _, rest = failure.partition("\n")
-    return (
-        f"{context.mirror.branch} is red at {commit[:10]} with no task's change: {summary} Mend it, or enqueue a "
-        f"contract with fixes_target; if the cause was outside the repo, run `treeyard resume`.\n{rest[-1500:].strip()}"
-    )
+def _explained(context: RepoContext, commit: str, verdict: Verdict, gates: Sequence[GateRunner]) -> str:
+    """The advice comes last, since `status` shows a long message's first line and its last ones."""
+    summary, _, rest = verdict.report.partition("\n")
+    target, output = f"{context.mirror.branch} at {commit[:10]}", rest[-1500:].strip()
+    # Where `setup` failed, a pass of any gate shows that it once worked.
+    concerned = [gate for gate in gates if verdict.gate in (None, gate.name)]
+    if any(has_passed(context, gate.fingerprint) for gate in concerned):
+        return (
+            f"{context.mirror.branch} is red at {commit[:10]} with no task's change: {summary} Mend it, or enqueue "
+            f"a contract with fixes_target; if the cause was outside the repo, run `treeyard resume`.\n{output}"
+        )
+    last = "After changing the config, restart the workers. `treeyard doctor --gates` tries it again."
+    first = f"On {target}, with no task's change: {summary[:300]} {NEVER_PASSED}"
+    return "\n".join([first, output, *advice(context, rest), last])

@@ -30,10 +30,10 @@ def config_text(
         '# redis_url = "rediss://:password@host:6379/0"  # default: a private Redis, started on demand',
         "",
         f"[{repo}]",
-        f"url = {_string(url)}",
+        f"url = {_string(url)}  # changes land in this repo; give a remote's address to have them pushed there",
         f"branch = {_string(branch)}  # where tasks land",
         "# Installs dependencies, once for each set of lockfiles.",
-        f"setup = {_string(' && '.join(recipe.setup))}" if recipe.setup else '# setup = "./install.sh"',
+        f"setup = {_string(setup)}" if (setup := recipe.setup_command) else '# setup = "./install.sh"',
         *([f"warm = {_string(recipe.warm)}  # so that no task builds from nothing"] if recipe.warm else []),
         "# A change to these waits for `treeyard approve`, since they define the gates.",
         f"review = {_array(recipe.review)}",
@@ -43,8 +43,9 @@ def config_text(
         "",
         "# Each must pass, in this order, before a change lands.",
         f"[{repo}.gates]",
-        *(f"{_key(gate)} = {_string(command)}" for gate, command in recipe.gates.items()),
+        *(_gate(gate, command, gate in recipe.staged) for gate, command in recipe.gates.items()),
         *([] if recipe.gates else ["# None was found, so changes land unchecked.", '# test = "make test"']),
+        *(f"# Left out: {_escaped(line)[1:-1]}" for line in recipe.left_out),
         "",
     ]
     # With one agent, no contract need name it.
@@ -55,12 +56,27 @@ def config_text(
     return "\n".join(lines if agents else [*lines, _NO_AGENT, ""])
 
 
+def _gate(name: str, command: str, staged: bool) -> str:
+    value = f"{{ command = {_string(command)}, staged = true }}" if staged else _string(command)
+    return f"{_key(name)} = {value}"
+
+
 def _string(text: str) -> str:
+    """In the form that needs the fewest backslashes, since people edit these."""
+    if text.replace("\n", "").isprintable():
+        if "\n" in text and "'''" not in text:
+            return f"'''\n{text}'''"
+        if '"' in text and not {"'", "\n"} & set(text):
+            return f"'{text}'"
+    return _escaped(text)
+
+
+def _escaped(text: str) -> str:
     return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
 def _key(name: str) -> str:
-    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _string(name)
+    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _escaped(name)
 
 
 def _array(items: Sequence[str]) -> str:

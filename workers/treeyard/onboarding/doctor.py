@@ -41,7 +41,7 @@ def examine(settings: Settings, *, gates: bool = False) -> Iterator[Check]:
         yield Check("repos", "fail", "The config names no repo.", "Run `treeyard init` in one.", "no_repo")
     for name in settings.repos if git.status == "ok" else ():
         yield from check_repo(
-            RepoContext(settings, name, sandbox), gates=gates and confinement.status != "fail"
+            RepoContext(settings, name, sandbox), gates=gates, sandbox_works=confinement.status != "fail"
         )
     yield from _agents(settings)
 

@@ -3,18 +3,22 @@
 import os
 import re
 import shutil
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from treeyard.agents import detect, diagnose
 from treeyard.ecosystems.known import is_input
-from treeyard.git.repository import Repository, split_nul
+from treeyard.git.repository import Repository
+from treeyard.onboarding.commit_hooks.find import runners_of, with_hooks, with_what_they_call
+from treeyard.onboarding.committed import files_at
 from treeyard.onboarding.config_text import config_text
+from treeyard.onboarding.destination import destination_of
+from treeyard.onboarding.recipes import ci
 from treeyard.onboarding.recipes.detect import recipe_for
 from treeyard.onboarding.recipes.project import ProjectFiles, Recipe
+from treeyard.onboarding.runtimes import mismatches
 from treeyard.onboarding.sizing import Capacity
-from treeyard.settings import CONFIG_NAME
+from treeyard.settings import CONFIG_NAME, RepoSettings
 from treeyard_queue.errors import InvalidInput, TreeyardError
 
 
@@ -26,6 +30,7 @@ class Proposal:
     branch: str
     recipe: Recipe
     agent: str | None
+    destination: str
     notes: list[str]
     """What a person should know or do before the first run."""
 
@@ -44,18 +49,20 @@ def propose(folder: Path, file: Path | None = None, branch: str | None = None) -
     git = _repository(folder)
     current = git.attempt("symbolic-ref", "--quiet", "HEAD").text.removeprefix("refs/heads/")
     branch = _target(git, branch, current)
-    project = _project(git, f"refs/heads/{branch}")
-    recipe, agents = recipe_for(project), detect()
+    project = files_at(git, f"refs/heads/{branch}")
+    recipe, agents = _recipe(project, git.path), detect()
     file = file.expanduser().absolute() if file else git.path / CONFIG_NAME
     url = "." if file.parent.resolve() == git.path else str(git.path)
     name = re.sub(r"[^A-Za-z0-9_-]+", "-", git.path.name.removesuffix(".git")).strip("-")[:64] or "app"
 
     notes = [f"{p} is not on PATH, and the config needs it." for p in recipe.programs if not shutil.which(p)]
+    commands = "\n".join([*recipe.setup, *recipe.gates.values()])
+    notes += [f"{c.message} {c.fix}" for c in mismatches(project, commands, project.version_of)]
     if current and current != branch:
         notes.append(f"Tasks will land on {branch}, not on {current}, which is checked out. See `branch`.")
     if unseen := [p for p in sorted(os.listdir(git.path)) if is_input(p) and p not in project.files]:
         notes.append(f"Not committed on {branch}, so tasks will not see: {', '.join(unseen)}.")
-    if re.search("pip|uv|poetry", recipe.kind) and not re.search(
+    if re.search("pip|uv|poetry|tox", recipe.kind) and not re.search(
         r"__pycache__|\*\.py[\[c]", project.text(".gitignore")
     ):
         notes.append(
@@ -63,6 +70,8 @@ def propose(folder: Path, file: Path | None = None, branch: str | None = None) -
         )
     if not recipe.gates:
         notes.append(f"No check was found, so changes would land unchecked. Add one to [repos.{name}.gates].")
+    elif not any(re.search(r"(^|-)(test|check)$", gate) for gate in recipe.gates):
+        notes.append(f"No tests were found, so no gate runs any. Add yours to [repos.{name}.gates].")
     if agents:
         notes += [f"{problem.message} {problem.fix}" for problem in diagnose(agents[0])]
     else:
@@ -71,7 +80,16 @@ def propose(folder: Path, file: Path | None = None, branch: str | None = None) -
             "`kind`, or give that table any `command`. The end of the file shows both."
         )
     text = config_text(name, url, branch, recipe, agents, Capacity.here())
-    return Proposal(file, text, name, branch, recipe, agents[0].kind if agents else None, notes)
+    going = destination_of(RepoSettings(url=str(git.path), branch=branch, gates={}))
+    destination = f"{going.text} {going.advice or ''}".strip()
+    return Proposal(file, text, name, branch, recipe, agents[0].kind if agents else None, destination, notes)
+
+
+def _recipe(project: ProjectFiles, checkout: Path) -> Recipe:
+    recipe = with_hooks(recipe_for(project), project, runners_of(project, checkout))
+    said = with_what_they_call(project, [*recipe.setup, *recipe.gates.values(), *recipe.left_out])
+    said += "\n".join([*recipe.gates, project.text("tox.ini") * (recipe.kind == "tox")])
+    return replace(recipe, left_out=recipe.left_out + ci.checks_beyond(project, said))
 
 
 def _repository(folder: Path) -> Repository:
@@ -96,13 +114,3 @@ def _target(git: Repository, asked: str | None, current: str) -> str:
     usual = sorted(("main", "master", "trunk"), key=lambda name: name != current)
     choices = (asked, remote.removeprefix("refs/remotes/origin/"), *usual, current, branches[0])
     return next(name for name in choices if name is not None and name in branches)
-
-
-def _project(git: Repository, ref: str) -> ProjectFiles:
-    @cache
-    def read(path: str) -> str:
-        blob = git.attempt("cat-file", "blob", f"{ref}:{path}").stdout
-        return blob.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
-
-    files = split_nul(git("ls-tree", "-r", "-z", "--name-only", ref).stdout)
-    return ProjectFiles(frozenset(files), read, lambda program: shutil.which(program) is not None)

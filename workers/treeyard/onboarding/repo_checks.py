@@ -2,41 +2,28 @@
 
 import os
 import re
-import shutil
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from treeyard.base.faults import WorkFailed
 from treeyard.base.lease_guard import LeaseGuard
+from treeyard.gates.passes import has_passed
 from treeyard.gates.run import gates_of
 from treeyard.git.mirror import TARGET_REF, candidate_ref
 from treeyard.git.repository import Repository
 from treeyard.onboarding.check import Check
-from treeyard.settings import Command
-from treeyard.templates.seed import seed
-from treeyard.workspace import RepoContext, scratch_workspace
-from treeyard_queue.errors import TreeyardError
-from treeyard_queue.units import format_duration
-
-_SHELL_WORDS = {
-    "case",
-    "cd",
-    "command",
-    "eval",
-    "exec",
-    "exit",
-    "export",
-    "for",
-    "if",
-    "set",
-    "until",
-    "while",
-}
-_EXCERPT_LINES = 25
+from treeyard.onboarding.commit_hooks.find import runners_of, uncovered
+from treeyard.onboarding.committed import files_at
+from treeyard.onboarding.destination import destination_of
+from treeyard.onboarding.programs import check_hook_programs, check_programs, said_in
+from treeyard.onboarding.recipes.project import ProjectFiles
+from treeyard.onboarding.runtimes import mismatches
+from treeyard.onboarding.trial import trial
+from treeyard.settings import RepoSettings, shown
+from treeyard.workspace import RepoContext, Workspace, scratch_workspace
+from treeyard_queue.errors import InvalidInput, TreeyardError
 
 
-def check_repo(context: RepoContext, *, gates: bool) -> Iterator[Check]:
+def check_repo(context: RepoContext, *, gates: bool, sandbox_works: bool) -> Iterator[Check]:
     name = f"repo {context.name}"
     try:
         commit = context.mirror.fetch_target()
@@ -46,9 +33,23 @@ def check_repo(context: RepoContext, *, gates: bool) -> Iterator[Check]:
         return
     yield Check(name, "ok", f"{context.mirror.branch} is at {commit[:10]}")
     yield _push(context)
-    yield from _commands(context)
+    yield _destination(context)
+    yield from _settings(context)
+    yield from check_hook_programs(context)
     try:
-        yield from _trial(context, commit) if gates else _checkout(context, commit)
+        # With no `resources`, no hook runs.
+        with scratch_workspace(context, commit, LeaseGuard(), resources=False) as workspace:
+            yield Check(f"checkout of {context.name}", "ok", "works")
+            project = files_at(context.mirror.git, commit)
+            yield from _commit_hooks(context, project)
+            if sandbox_works:
+                yield from check_programs(workspace)
+                yield from _runtimes(workspace, project)
+        if gates and sandbox_works:
+            with scratch_workspace(context, commit, LeaseGuard()) as workspace:
+                yield from trial(workspace, commit)
+        else:
+            yield from _untried(context)
     except TreeyardError as error:
         yield Check.failed(name, error)
 
@@ -77,7 +78,14 @@ def _push(context: RepoContext) -> Check:
     return Check(name, "ok", "a dry run was accepted")
 
 
-def _commands(context: RepoContext) -> Iterator[Check]:
+def _destination(context: RepoContext) -> Check:
+    going = destination_of(context.repo.model_copy(update={"branch": context.mirror.branch}))
+    if going.advice:
+        return Check(f"changes to {context.name}", "warn", going.text, going.advice, "stays_local")
+    return Check(f"changes to {context.name}", "ok", going.text)
+
+
+def _settings(context: RepoContext) -> Iterator[Check]:
     repo, name = context.repo, f"repo {context.name}"
     if not repo.gates and not repo.sweep_gates:
         fix = f"Add one to [repos.{context.name}.gates]."
@@ -85,56 +93,42 @@ def _commands(context: RepoContext) -> Iterator[Check]:
     if unset := [variable for variable in repo.setup_env if variable not in os.environ]:
         message = f"setup_env names {', '.join(unset)}, which this shell does not set."
         yield Check(name, "warn", message, "Set it where the workers start.", "missing_variable")
-    # What the gates run, `setup` may install.
-    first = {"setup": repo.setup} if repo.setup else {f"gate {n}": g.command for n, g in repo.gates.items()}
-    hooks = {f"hook {hook}": getattr(repo.hooks, hook) for hook in ("acquire", "release", "published")}
-    for what, command in (first | hooks).items():
-        program = _program(command) if command else None
-        if program and "/" in program and what in hooks:
-            program = str(context.settings.folder / program)
-        elif program and "/" in program and not os.path.isabs(program):
-            continue
-        if program and not shutil.which(program):
-            message = f"{what} runs {program}, which is not found or not executable."
-            yield Check(name, "fail", message, "Install it, or correct the command.", "missing_program")
 
 
-def _program(command: Command) -> str | None:
-    """What it runs first, where that is plain to see."""
-    if not isinstance(command, str):
-        return command[0]
-    first = re.match(r"[\w/.-]*\w(?=\s|$)", command)
-    return first[0] if first and first[0] not in _SHELL_WORDS else None
+def _commands(repo: RepoSettings) -> list[str]:
+    gates = (repo.gates | repo.sweep_gates).values()
+    return [shown(command) for command in (repo.setup, *(gate.command for gate in gates)) if command]
 
 
-def _checkout(context: RepoContext, commit: str) -> Iterator[Check]:
-    """Finds submodules and LFS pointers just as a task would. No hook runs."""
-    with scratch_workspace(context, commit, LeaseGuard(), resources=False):
-        yield Check(f"checkout of {context.name}", "ok", "works")
+def _commit_hooks(context: RepoContext, project: ProjectFiles) -> Iterator[Check]:
+    name = f"commit hooks of {context.name}"
+    try:
+        runners = runners_of(project, context.repo.local_path)
+    except InvalidInput as error:
+        yield Check(name, "warn", error.message, None, error.code)
+        return
+    if missed := uncovered(project, runners, _commands(context.repo)):
+        lines = [f"{hook.name} ({hook.why_no_gate})" if hook.why_no_gate else hook.name for hook in missed]
+        message = "Treeyard commits without hooks, and no gate runs these:\n" + "\n".join(lines)
+        fix = "Copy their gate and `setup` from `treeyard init --dry-run`."
+        if all(hook.why_no_gate for hook in missed):
+            fix = "If they matter, add gates that make the same checks."
+        yield Check(name, "warn", message, fix, "hooks_skipped")
+    elif runners:
+        yield Check(name, "ok", "a gate runs each")
 
 
-def _trial(context: RepoContext, commit: str) -> Iterator[Check]:
-    with scratch_workspace(context, commit, LeaseGuard()) as workspace:
-        began = time.monotonic()
-        try:
-            seed(workspace, commit, lambda _: None, trusted=True)
-        except WorkFailed as error:
-            fix = (
-                "Correct `setup`. A variable that it needs goes in `setup_env`, a folder in sandbox.readable."
-            )
-            yield Check(f"setup of {context.name}", "fail", _end_of(error.feedback), fix, error.code)
-            return
-        yield Check(f"setup of {context.name}", "ok", f"ready in {format_duration(time.monotonic() - began)}")
-        for gate in gates_of(context.repo, sweep=True):
-            began, label = time.monotonic(), f"gate {gate.name} of {context.name}"
-            if failure := gate.run(workspace, commit, lambda _: None):
-                message = f"{failure.headline}\n$ {failure.description}\n{_end_of(failure.output)}".strip()
-                yield Check(
-                    label, "fail", message, "Mend the target, or correct or remove the gate.", "target_red"
-                )
-            else:
-                yield Check(label, "ok", f"passes in {format_duration(time.monotonic() - began)}")
+def _runtimes(workspace: Workspace, project: ProjectFiles) -> Iterator[Check]:
+    def version_of(program: str) -> str | None:
+        found = re.match(r"(?:v|Python )([\d.]+)", said_in(workspace, program, "--version"))
+        return found[1] if found else None
+
+    return mismatches(project, "\n".join(_commands(workspace.context.repo)), version_of)
 
 
-def _end_of(output: str) -> str:
-    return "\n".join(line[:300] for line in output.strip().splitlines()[-_EXCERPT_LINES:])
+def _untried(context: RepoContext) -> Iterator[Check]:
+    gates = gates_of(context.repo, sweep=True)
+    if names := [gate.name for gate in gates if not has_passed(context, gate.fingerprint)]:
+        message = f"Never passed on this host: {', '.join(names)}."
+        fix = "Try `setup` and the gates with `treeyard doctor --gates`."
+        yield Check(f"gates of {context.name}", "warn", message, fix, "untried")

@@ -10,7 +10,7 @@ from treeyard.base.masking import mask
 from treeyard.gates.checks import check_change, history_is_clean
 from treeyard.gates.protocol import GateFailure
 from treeyard.gates.run import gate_commit, gates_of, run_gates
-from treeyard.gates.target import Trust, red_target_message, target_failure
+from treeyard.gates.target import Trust, target_failure
 from treeyard.git.objects import PathChange, changes_between
 from treeyard.pipeline.attempt import Attempt
 from treeyard.templates.seed import seed
@@ -98,4 +98,4 @@ def _wait_if_target_is_red(attempt: Attempt, failure: GateFailure) -> None:
     if red := target_failure(context, claim.store, guard, onto, failure.gate, judge, trust=trust):
         if context.mirror.fetch_target() != onto:
             raise TargetMoved("rebasing", "It was on a red commit of the target, and moves to the newest.", 0)
-        raise TargetRed(red_target_message(context, onto, red), onto)
+        raise TargetRed(red, onto)

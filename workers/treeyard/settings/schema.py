@@ -64,6 +64,8 @@ class Gate(Written):
     """How long one run may take."""
     retries: int = Field(0, ge=0, le=10)
     """Further runs after a failure. A gate that then passes is counted as flaky."""
+    staged: bool = False
+    """Run it as a commit hook, with the change staged on the target. It then fails if it edits a file."""
 
     @model_validator(mode="before")
     @classmethod

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from treeyard.gates.run import Verdict
-from treeyard.gates.target import red_target_message
 from treeyard.sweep import feedback
 from treeyard.sweep.gate_runs import GateRun, GateRuns
 from treeyard.sweep.sweeper import Blocked, Sweeper, TrainCar
@@ -67,7 +66,7 @@ class Blame:
         """`car` is red, and its parent is the target. Raises `Blocked` if the target is red by itself."""
         task = car.task
         if not mends_target(task) and (failure := self.runs.target_failure(car, verdict)):
-            raise Blocked("target_red", red_target_message(self.sweeper.context, car.parent, failure))
+            raise Blocked("target_red", failure)
         self.sweeper.learn(bad=1)
         if (why := cause(task, car.parent, verdict)) != "unknown":
             self._send_back(car, verdict, race=why == "race")

@@ -19,28 +19,35 @@ def init(
 ) -> None:
     """Write a treeyard.toml for this repo.
 
-    It reads the target branch's committed files for the set-up and the gates, and PATH for an agent.
-    It never overwrites a config.
+    It reads the target branch's committed files for the pinned tools, the checks and the commit hooks, and
+    PATH for an agent. It says what it found and what it left out. It never overwrites a config.
     """
     from treeyard.onboarding.proposal import propose
 
     named = invocation.given.config or os.environ.get("TREEYARD_CONFIG")
     found = propose(Path.cwd(), Path(named) if named else None, branch)
-    setup = " && ".join(found.recipe.setup) or None
+    setup = found.recipe.setup_command
     lines = [found.text.rstrip()]
     if not dry_run:
         found.write()
-        rows = [("target", found.branch), ("setup", setup or "none")]
+        rows = [("target", found.branch), *(("found", line) for line in found.recipe.found)]
+        rows += [
+            ("setup", step.split(" \\\n")[0] + " ..." * ("\n" in step))
+            for step in found.recipe.setup or ["none"]
+        ]
         rows += [(f"gate {name}", command) for name, command in found.recipe.gates.items()]
+        rows += [("left out", line) for line in found.recipe.left_out]
         lines = [
             f"Wrote {found.file}",
             *(f"  {row}" for row in table([*rows, ("agent", found.agent or "none")])),
         ]
         then = '`treeyard run "what to do"` lands a change'
         first = "`treeyard doctor --gates` tries it out" if found.agent else "add an agent to it"
-        lines += ["", f"Next: {first}, and then {then}."]
+        lines += ["", found.destination, f"Next: {first}, and then {then}."]
     document = {"file": found.file, "repo": found.repo, "branch": found.branch, "setup": setup}
     document |= {"gates": found.recipe.gates, "review": found.recipe.review, "agent": found.agent}
+    document |= {"found": found.recipe.found, "left_out": found.recipe.left_out}
+    document |= {"destination": found.destination}
     report(document | {"notes": found.notes, "config": found.text}, lines)
     for text in found.notes:
         note(f"Note: {text}")
@@ -62,10 +69,11 @@ def doctor(
         checks.append(check)
         say(f"{check.status:5} {check.name}: {check.message}".replace("\n", "\n      "))
         if check.fix:
-            say(f"      Fix: {check.fix}")
+            say(f"      Fix: {check.fix}".replace("\n", "\n           "))
     faults = [check for check in checks if check.status == "fail"]
-    report(
-        {"ok": not faults, "checks": checks}, f"\n{plural(len(faults), 'fault')}." if faults else "\nReady."
-    )
+    verdict = f"{plural(len(faults), 'fault')}." if faults else "Ready."
+    if not faults and any(check.code == "untried" for check in checks):
+        verdict = "No fault so far. Run `treeyard doctor --gates` to see whether a task would pass."
+    report({"ok": not faults, "checks": checks}, f"\n{verdict}")
     if faults:
         raise typer.Exit(3 if any(check.code == "redis_unreachable" for check in faults) else 1)

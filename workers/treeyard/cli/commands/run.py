@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 from treeyard.cli import invocation
-from treeyard.cli.render.output import report
+from treeyard.cli.render.output import note, report
 
 Submit = Callable[[list[str], list[str], dict[str, Any]], None]
 
@@ -106,6 +106,7 @@ def run(words: list[str], files: list[str], fields: dict[str, Any]) -> None:
     from treeyard.cli.follower import unfinished
     from treeyard.cli.invocation import connected
     from treeyard.cli.run_loop import see_through
+    from treeyard.onboarding.destination import destination_of
 
     settings = invocation.settings()
     resuming = not (words or files or fields)
@@ -116,4 +117,6 @@ def run(words: list[str], files: list[str], fields: dict[str, Any]) -> None:
         if not tasks:
             report([], 'No task is unfinished. Give a prompt, as in `treeyard run "Add a --json flag"`.')
             return
+        for name in sorted({task.repo for task in tasks if task.repo} & settings.repos.keys()):
+            note(destination_of(settings.repos[name]).text)
         raise typer.Exit(see_through(tasks, cursor, settings, client))

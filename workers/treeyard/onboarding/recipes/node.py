@@ -4,12 +4,11 @@ import re
 import shlex
 from typing import Any
 
-import yaml
-
 from treeyard.git.globs import Globs
+from treeyard.onboarding.recipes.pins import OWN_TOOLS_FIRST, Pin, pin_of
 from treeyard.onboarding.recipes.project import ProjectFiles, Recipe, strings, table
-from treeyard_queue.errors import InvalidInput
 
+MANIFESTS = ("package.json",)
 _LOCKFILES = {
     "pnpm": ("pnpm-lock.yaml", "pnpm-workspace.yaml"),
     "yarn": ("yarn.lock",),
@@ -21,43 +20,94 @@ _SCRIPTS = {
     "format": ("format:check", "check:format", "format-check", "fmt:check", "prettier:check"),
     "lint": ("lint", "lint:check", "lint:ci", "check:lint"),
     "build": ("build",),
-    "typecheck": ("typecheck", "type-check", "check-types", "check:types", "check:type", "types:check"),
+    "typecheck": ("typecheck", "type-check", "check-types", "check:types", "check:type", "types:check",
+        "types", "test:types", "lint:types", "tsc"),
     "test": ("test", "test:ci", "test:run", "test:unit"),
-}
+}  # fmt: skip
 _NOT_A_CHECK = re.compile(
     r"no tests? (specified|yet)|^\s*(echo\b[^&|;]*|true|exit \d+)?\s*$"
     r"|--(watch|watchAll|fix|write)(?![\w-]|[= ]false)|\b(nodemon|vitest watch|cypress open)\b"
 )
+_NODE_TEST_FILE = re.compile(r"(^|/)test/.*\.[cm]?[jt]s$|(^|[/._-])test(-[^/]*)?\.[cm]?[jt]s$")
 _TOOL_CONFIGS = (
     "eslint.config.*", ".eslintrc*", ".eslintignore", "biome.json*", ".oxlintrc*", ".prettierrc*",
     ".prettierignore", "prettier.config.*", "tsconfig*.json", "jest.config.*", "vitest.config.*",
     "vitest.workspace.*", "vite.config.*", ".mocharc*", "ava.config.*", "turbo.json", "nx.json", ".npmrc",
     "pnpm-workspace.yaml",
 )  # fmt: skip
-_PNPM_FOR_LOCKFILE = {"5": "7", "6": "8"}
 
 
-def recipe(project: ProjectFiles) -> Recipe | None:
-    if "package.json" not in project.files:
-        return None
+def recipe(project: ProjectFiles) -> Recipe:
     root = project.manifest("package.json")
-    tool, _, version = str(root.get("packageManager", "")).partition("+")[0].partition("@")
-    if tool not in _LOCKFILES:
-        tool = next((name for name, files in _LOCKFILES.items() if project.matching(*files)), "npm")
+    tool = package_manager(project)
     members = {folder: project.manifest(f"{folder}/package.json") for folder in _members(project, root)}
     order = sorted(_SCRIPTS, key=lambda gate: not (members and gate == "build"))
     gates = {gate: found for gate in order if (found := _command(tool, _SCRIPTS[gate], root, members))}
-    scripts = [str(script) for script in table(root, "scripts").values()]
-    review = ["package.json", *project.matching(*_TOOL_CONFIGS), *project.scripts_named_in(scripts)]
+    scripts = {name: str(script) for name, script in table(root, "scripts").items()}
+    left_out = [
+        f"the script `{name}` ({scripts[name]}): it edits files, never ends or checks nothing"
+        for gate, names in _SCRIPTS.items()
+        for name in names
+        if name in scripts and gate not in gates
+    ]
+    if _passes_with_no_tests(scripts.get("test", "")) and not any(map(_NODE_TEST_FILE.search, project.files)):
+        gates.pop("test", None)
+        left_out.append("the script `test`: there is no test file, and it would pass all the same")
+    pin = pin_of(project, tool) or _implied(project, tool)
+    enter = OWN_TOOLS_FIRST if pin else ""
+    setup = _install(project, tool, pin, root, bool(members))
+    if pin:
+        setup = [_get(tool, pin), *(enter + step for step in setup)]
+    return Recipe(
+        tool,
+        setup,
+        {name: enter + command for name, command in gates.items()},
+        _review(project, scripts, members),
+        programs=("node", "npm" if pin else tool),
+        enter=enter,
+        found=[f"{tool} {pin.version}, from {pin.source}" if pin else f"{tool}, from package.json"],
+        left_out=left_out,
+    )
+
+
+def package_manager(project: ProjectFiles) -> str:
+    root = project.manifest("package.json")
+    named = root.get("packageManager") or table(root, "devEngines", "packageManager").get("name")
+    if (tool := str(named).partition("@")[0]) in _LOCKFILES:
+        return tool
+    return next((name for name, files in _LOCKFILES.items() if project.matching(*files)), "npm")
+
+
+def _passes_with_no_tests(script: str) -> bool:
+    return bool(re.fullmatch(r"node --test|(jest|vitest( run)?) --passWithNoTests", script.strip()))
+
+
+def _review(project: ProjectFiles, scripts: dict[str, str], members: dict[str, Any]) -> list[str]:
+    review = ["package.json", *project.matching(*_TOOL_CONFIGS), *project.scripts_named_in(scripts.values())]
     for parent in dict.fromkeys(re.sub(r"/[^/]+$", "/*", folder) for folder in members):
         names = ("package.json", *_TOOL_CONFIGS)
         review += [f"{parent}/{name}" for name in names if project.matching(f"{parent}/{name}")]
-    programs = ("node", "npm" if tool == "pnpm" and not project.installed(tool) else tool)
-    return Recipe(tool, _setup(project, tool, version, root, bool(members)), gates, review, programs=programs)
+    return review
 
 
-def _setup(
-    project: ProjectFiles, tool: str, version: str, root: dict[str, Any], workspaces: bool
+def _implied(project: ProjectFiles, tool: str) -> Pin | None:
+    """A version that can read the lockfile, for a repo that pins none and a host that has none."""
+    if tool == "npm" or project.installed(tool):
+        return None
+    if tool == "pnpm":
+        written = re.search(r"lockfileVersion: *['\"]?(\d+)", project.text("pnpm-lock.yaml"))
+        return Pin({"5": "7", "6": "8"}.get(written[1] if written else "", "10"), "the lockfile's format")
+    return Pin("4" if "__metadata:" in project.text("yarn.lock") else "1", "the lockfile's format")
+
+
+def _get(tool: str, pin: Pin) -> str:
+    # Only Yarn 1 is published under its own name.
+    package = "@yarnpkg/cli-dist" if tool == "yarn" and pin.numbers[0] > 1 else tool
+    return f"npm install --global --prefix ~/.local {package}@{pin.version}"
+
+
+def _install(
+    project: ProjectFiles, tool: str, pin: Pin | None, root: dict[str, Any], workspaces: bool
 ) -> list[str]:
     locked = bool(project.matching(*(name for name in _LOCKFILES[tool] if "workspace" not in name)))
     if tool == "npm":
@@ -65,21 +115,13 @@ def _setup(
             value for key, value in root.items() if key.lower().endswith("dependencies")
         )
         return ["npm ci"] if locked else ["npm install --no-package-lock"] if needed else []
-    frozen = "--immutable" if ".yarnrc.yml" in project.files else "--frozen-lockfile"
-    install = f"{tool} install {frozen}" if locked else f"{tool} install"
-    if tool != "pnpm" or project.installed(tool):
-        return [install]
-    # A task's PATH ends with ~/.local/bin, and the template keeps what `setup` puts there.
-    written = re.search(r"lockfileVersion: *['\"]?(\d+)", project.text("pnpm-lock.yaml"))
-    version = version or _PNPM_FOR_LOCKFILE.get(written[1] if written else "", "10")
-    return [f"npm install --global --prefix ~/.local {shlex.quote(f'pnpm@{version}')}", install]
+    berry = tool == "yarn" and (".yarnrc.yml" in project.files or (pin and pin.numbers[0] > 1))
+    frozen = "--immutable" if berry else "--frozen-lockfile"
+    return [f"{tool} install {frozen}" if locked else f"{tool} install"]
 
 
 def _members(project: ProjectFiles, root: dict[str, Any]) -> list[str]:
-    try:
-        listed = table(yaml.safe_load(project.text("pnpm-workspace.yaml"))).get("packages")
-    except yaml.YAMLError as error:
-        raise InvalidInput("bad_manifest", f"pnpm-workspace.yaml cannot be read: {error}") from error
+    listed = project.manifest("pnpm-workspace.yaml").get("packages")
     patterns = strings(listed or table(root, "workspaces").get("packages") or root.get("workspaces"))
     manifests = Globs(f"{pattern.rstrip('/')}/package.json" for pattern in patterns)
     return sorted(

@@ -2,12 +2,16 @@
 
 import re
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+from treeyard.onboarding.recipes import tox
+from treeyard.onboarding.recipes.pins import ACTIVATE, OWN_TOOLS_FIRST, pin_of, python_for, python_tool
 from treeyard.onboarding.recipes.project import ProjectFiles, Recipe, strings, table
 from treeyard.onboarding.recipes.python_gates import checks, config_files, test_files
 
+MANIFESTS = ("pyproject.toml", "setup.py", "requirements.txt")
+_OTHER_LOCKS = ("pdm.lock", "Pipfile.lock", "pixi.lock")
 _FOR_DEVELOPMENT = re.compile(r"dev|devel|develop|development|tests?|testing|lint|linting|typing|types|check")
 _REQUIREMENTS = re.compile(
     rf"requirements\.txt|requirements/(base|common|main)\.txt|tests?/requirements\.txt"
@@ -15,12 +19,6 @@ _REQUIREMENTS = re.compile(
 )
 _NOT_PACKAGES = re.compile(r"(tests?|docs?|examples?|scripts|tools|bin|ci|benchmarks?|setup|conftest|[._].*)")
 _PIP = ".venv/bin/pip install"
-_GET_UV = [
-    "python3 -m venv ~/.uv",
-    "~/.uv/bin/pip install uv",
-    "mkdir -p ~/.local/bin",
-    "ln -sf ~/.uv/bin/uv ~/.local/bin/uv",
-]
 
 
 @dataclass(frozen=True)
@@ -35,35 +33,63 @@ class _Wanted:
 
 def recipe(project: ProjectFiles) -> Recipe | None:
     files = sorted((p for p in project.files if _REQUIREMENTS.fullmatch(p)), key=lambda p: (len(p), p))
-    described = bool(files or project.matching("pyproject.toml", "setup.py"))
-    if not described and not test_files(project):
+    if not (files or project.matching(*MANIFESTS) or test_files(project)):
         return None
     pyproject = project.manifest("pyproject.toml")
+    kind, python = _installer(project, pyproject), python_for(project)
+    if kind == "pip" and (with_tox := tox.recipe(project, python)):
+        return replace(with_tox, review=config_files(project))
     wanted = _wanted(project, pyproject)
-    with_uv = "uv.lock" in project.files or bool(table(pyproject, "tool", "uv") and project.installed("uv"))
-    with_poetry = "poetry.lock" in project.files and not with_uv
-    asked = wanted.requirements + ([] if with_uv else _lines_of(project, files))
-    if with_poetry:
-        poetry = table(pyproject, "tool", "poetry")
-        groups = [
-            table(g, "dependencies") for g in table(poetry, "group").values() if not table(g).get("optional")
-        ]
-        asked += [name for group in (table(poetry, "dev-dependencies"), *groups) for name in group]
+    asked = wanted.requirements + (_lines_of(project, files) if kind == "pip" else [])
+    asked += _asked_of_poetry(pyproject) if kind == "poetry" else []
     found = checks(project, pyproject, {_name_of(line) for line in asked})
-    if with_uv:
-        kind, setup = "uv", _with_uv(project, pyproject, wanted, found.missing)
-    elif with_poetry:
-        kind, setup = "poetry", _with_poetry(wanted, found.missing)
+    pin = pin_of(project, kind) if kind != "pip" else None
+    if kind == "pip":
+        setup = _with_pip(project, pyproject, wanted, files, found.missing)
+    elif kind == "uv":
+        setup = _with_uv(project, pyproject, wanted, found.missing)
     else:
-        kind, setup = "pip", _with_pip(project, pyproject, wanted, files, found.missing)
+        setup = _with_poetry(wanted, found.missing)
+    setup = [f"{python} -m venv .venv"] * bool(setup and kind != "uv") + setup
+    fetched = kind != "pip" and bool(pin or not project.installed(kind))
+    if fetched:
+        setup = [*python_tool(kind, pin, python), OWN_TOOLS_FIRST + setup[0], *setup[1:]]
     # Activated, so that tests find the project's own programs.
-    lead = "uv run --no-sync " if with_uv else ". .venv/bin/activate && " if setup else ""
+    enter = ACTIVATE if setup else ""
     gates = {
-        name: lead + line if lead else re.sub("^python", "python3", line)
+        name: enter + line if enter else re.sub(r"(^|&& )python\b", rf"\1{python}", line)
         for name, line in found.gates.items()
     }
-    program = kind if with_poetry or (with_uv and project.installed("uv")) else "python3"
-    return Recipe(kind, setup, gates, config_files(project), programs=(program,))
+    left_out = [f"{name}: pip chooses the versions instead" for name in project.matching(*_OTHER_LOCKS)]
+    if tox.is_configured(project):
+        left_out.append(f"tox: the gates run once, with what {kind} installs")
+    return Recipe(
+        kind,
+        setup,
+        gates,
+        config_files(project),
+        programs=(python if fetched or kind == "pip" else kind,),
+        enter=enter,
+        found=[f"Python, with {kind}" + (f" {pin.version}, from {pin.source}" if pin else "")],
+        left_out=left_out + found.left_out,
+    )
+
+
+def _installer(project: ProjectFiles, pyproject: dict[str, Any]) -> str:
+    if "uv.lock" in project.files:
+        return "uv"
+    if "poetry.lock" in project.files or _asked_of_poetry(pyproject):
+        return "poetry"
+    return "uv" if table(pyproject, "tool", "uv") else "pip"
+
+
+def _asked_of_poetry(pyproject: dict[str, Any]) -> list[str]:
+    poetry = table(pyproject, "tool", "poetry")
+    groups = [
+        table(g, "dependencies") for g in table(poetry, "group").values() if not table(g).get("optional")
+    ]
+    sets = (table(poetry, "dependencies"), table(poetry, "dev-dependencies"), *groups)
+    return [name for each in sets for name in each]
 
 
 def _name_of(requirement: str) -> str:
@@ -124,13 +150,13 @@ def _with_uv(
     sync += [word for name in wanted.extras for word in ("--extra", name)]
     sync += [word for name in wanted.groups if name != "dev" for word in ("--group", name)]
     more = [shlex.join(["uv", "pip", "install", *missing])] if missing else []
-    return [*([] if project.installed("uv") else _GET_UV), shlex.join(sync), *more]
+    return [shlex.join(sync), *more]
 
 
 def _with_poetry(wanted: _Wanted, missing: list[str]) -> list[str]:
     extras = [word for name in wanted.extras for word in ("--extras", name)]
     more = [f"{_PIP} {shlex.join(missing)}"] if missing else []
-    return ["python3 -m venv .venv", shlex.join(["poetry", "install", *extras]), *more]
+    return [shlex.join(["poetry", "install", *extras]), *more]
 
 
 def _with_pip(
@@ -149,7 +175,7 @@ def _with_pip(
         ]
     steps += [f"{_PIP} 'pip>=25.1'"] * bool(wanted.groups)
     steps += [f"{_PIP} {shlex.join(words)}"] * bool(words)
-    return ["python3 -m venv .venv", *steps] if steps else []
+    return steps
 
 
 def _is_installable(project: ProjectFiles, pyproject: dict[str, Any]) -> bool:

@@ -1,5 +1,6 @@
 """Python projects: which checks the repo really has."""
 
+import json
 import re
 import shlex
 from collections import Counter
@@ -11,8 +12,10 @@ from treeyard.onboarding.recipes.project import ProjectFiles, table
 _TEST_FILE = re.compile(r"(tests?/(.*/)?|[^/]+/tests?/|(src/)?[^/]+/(tests?/)?)?(test[^/]*|[^/]*_test)\.py")
 _NOT_OURS = re.compile(r"(docs?|examples?|vendor|third_party|node_modules|scripts|tools|\.[^/]*)/")
 _PYTEST_STYLE = re.compile(r"^(import pytest|from pytest|(async )?def test|class Test\w*(\(\))?:)", re.M)
+# Before Python 3.12, unittest passes when it finds no test.
+_SOME_TESTS = 'import unittest; assert unittest.TestLoader().discover({}).countTestCases(), "no tests"'
 _CONFIGS = (
-    "pyproject.toml", "setup.cfg", "tox.ini", "pytest.ini", "pytest.toml", "conftest.py", "ruff.toml",
+    "pyproject.toml", "setup.cfg", "tox.ini", "tox.toml", "pytest.ini", "pytest.toml", "conftest.py", "ruff.toml",
     ".ruff.toml", "mypy.ini", ".mypy.ini", ".flake8",
 )  # fmt: skip
 
@@ -22,6 +25,7 @@ class Checks:
     gates: dict[str, str] = field(default_factory=dict)
     missing: list[str] = field(default_factory=list)
     """Tools that the gates need and the project's dependencies leave out."""
+    left_out: list[str] = field(default_factory=list)
 
 
 def config_files(project: ProjectFiles) -> list[str]:
@@ -39,12 +43,7 @@ def checks(project: ProjectFiles, pyproject: dict[str, Any], declared: set[str])
     found = Checks()
     tools = table(pyproject, "tool")
     ini = "\n".join(map(project.text, project.matching("*.ini", ".*.ini", "setup.cfg", ".flake8")))
-    pinned = re.search(
-        r"ruff-pre-commit\s+(?:#.*\s+)*rev: *['\"]?v([\d.]+)", project.text(".pre-commit-config.yaml")
-    )
-    if pinned and "ruff" not in declared:
-        found.missing.append(f"ruff=={pinned[1]}")
-    has_ruff = "ruff" in declared or pinned
+    has_ruff = "ruff" in declared
     if has_ruff and project.runs(r"ruff[ -]format"):
         found.gates["format"] = f"ruff format --check {_paths_given(project, 'ruff format')}"
     elif "black" in declared and project.runs(r"\bblack\b"):
@@ -64,10 +63,12 @@ def checks(project: ProjectFiles, pyproject: dict[str, Any], declared: set[str])
 
 
 def _add_tests(found: Checks, project: ProjectFiles, declared: set[str], configured: bool) -> None:
-    # With no test to run, pytest and unittest both fail.
     if not (tests := test_files(project)):
         return
     texts = [project.read(path) for path in tests[:20]]
+    if not any(re.search(r"\bdef test|import \*|\bload_tests\b", text) for text in texts):
+        found.left_out.append(f"{tests[0]}: it holds no test, so a gate would pass without checking anything")
+        return
     has_pytest = any(name == "pytest" or name.startswith("pytest-") for name in declared)
     if "manage.py" in project.files and not has_pytest:
         found.gates["test"] = "python manage.py test"
@@ -76,7 +77,9 @@ def _add_tests(found: Checks, project: ProjectFiles, declared: set[str], configu
         # pytest would not collect a lone `tests.py` by itself.
         odd = [] if any(re.search(r"(^|/)test_[^/]*$|_test\.py$", path) for path in tests) else tests
         found.gates["test"] = shlex.join(["python", "-m", "pytest", *odd])
-    elif any("TestCase" in text for text in texts):
+    elif not any("TestCase" in text for text in texts):
+        found.left_out.append(f"{tests[0]}: neither pytest nor unittest seems to run it")
+    else:
         folder = Counter(path.rpartition("/")[0] for path in tests).most_common(1)[0][0]
         top = folder.split("/")[0]
         reachable = not top or f"{top}/__init__.py" in project.files
@@ -84,7 +87,9 @@ def _add_tests(found: Checks, project: ProjectFiles, declared: set[str], configu
             [] if reachable and (not folder or f"{folder}/__init__.py" in project.files) else ["-s", folder]
         )
         pattern = [] if any(p.rpartition("/")[2].startswith("test") for p in tests) else ["-p", "*_test.py"]
-        found.gates["test"] = shlex.join(["python", "-m", "unittest", "discover", *start, *pattern])
+        run = shlex.join(["python", "-m", "unittest", "discover", *start, *pattern])
+        where = json.dumps([folder if start else ".", *pattern[1:]])[1:-1]
+        found.gates["test"] = f"{run} && python -c {shlex.quote(_SOME_TESTS.format(where))}"
 
 
 def _sources(project: ProjectFiles) -> str:

@@ -1,0 +1,73 @@
+"""`doctor --gates`: running `setup` and each gate on the target, as a task would."""
+
+import re
+import time
+from collections.abc import Iterator
+
+from treeyard.base.faults import WorkFailed
+from treeyard.gates.diagnosis import advice
+from treeyard.gates.passes import has_passed
+from treeyard.gates.protocol import GateRunner
+from treeyard.gates.run import gates_of
+from treeyard.gates.target import NEVER_PASSED
+from treeyard.onboarding.check import Check
+from treeyard.templates.seed import seed
+from treeyard.workspace import Workspace
+from treeyard_queue.units import format_duration
+
+_EXCERPT_LINES = 25
+_NO_TESTS = re.compile(
+    rb"Ran 0 tests|no tests ran|No tests? (files )?(were )?found|running 0 tests|\[no test files\]|\b0 passing"
+    rb"|^(#|\xe2\x84\xb9) tests 0$",
+    re.MULTILINE,
+)
+_SOME_TESTS = re.compile(
+    rb"\b[1-9]\d* (tests?|passed|passing|examples?|specs?)\b|\btests:? +[1-9]|out of [1-9]|^ok\s", re.I | re.M
+)
+
+
+def trial(workspace: Workspace, commit: str) -> Iterator[Check]:
+    context, began = workspace.context, time.monotonic()
+    try:
+        seed(workspace, commit, lambda _: None, trusted=True)
+    except WorkFailed as error:
+        fix = "\n".join(advice(context, error.feedback))
+        yield Check(f"setup of {context.name}", "fail", _end_of(error.feedback), fix, error.code)
+        return
+    yield Check(f"setup of {context.name}", "ok", f"ready in {format_duration(time.monotonic() - began)}")
+    for gate in gates_of(context.repo, sweep=True):
+        yield _try_gate(workspace, commit, gate)
+
+
+def _try_gate(workspace: Workspace, commit: str, gate: GateRunner) -> Check:
+    context, began, count = workspace.context, time.monotonic(), _TestCount()
+    label = f"gate {gate.name} of {context.name}"
+    if failure := gate.run(workspace, commit, count):
+        said = f"$ {failure.description}\n{_end_of(failure.output)}".strip()
+        if has_passed(context, gate.fingerprint):
+            fix = "It has passed on this host before. Mend the target, or whatever it uses outside the repo."
+            return Check(label, "fail", f"{failure.headline}\n{said}", fix, "target_red")
+        fix = "\n".join(advice(context, failure.output))
+        return Check(label, "fail", f"{failure.headline} {NEVER_PASSED}\n{said}", fix, "target_red")
+    if count.none and not count.some:
+        message = f"It passes, but runs no test: it printed `{count.none}`."
+        return Check(label, "fail", message, "Point it at the tests, or remove it.", "no_tests")
+    return Check(label, "ok", f"passes in {format_duration(time.monotonic() - began)}")
+
+
+class _TestCount:
+    """Reads all of a gate's output, since one part of a suite may be empty while others are not."""
+
+    def __init__(self) -> None:
+        self.none, self.some, self._last = "", False, b""
+
+    def __call__(self, data: bytes) -> None:
+        text = re.sub(rb"\x1b\[[\d;]*m", b"", self._last + data)
+        self._last = text[-200:]
+        self.some = self.some or bool(_SOME_TESTS.search(text))
+        if found := _NO_TESTS.search(text):
+            self.none = found[0].decode()
+
+
+def _end_of(output: str) -> str:
+    return "\n".join(line[:300] for line in output.strip().splitlines()[-_EXCERPT_LINES:])
