@@ -100,5 +100,9 @@ class Claim:
         how = {"hold_agent": hold_agent, "rebase": rebase, "red_commit": red_commit}
         self._send("postpone", reason=reason(code, message), seconds=seconds, **how)
 
+    def found_landed(self, commit: str) -> None:
+        """End the task, whose change the target has already."""
+        self._send("found_landed", commit=commit)
+
     def fail(self, code: str, message: str) -> None:
         self._send("fail", reason=reason(code, message))

@@ -31,6 +31,8 @@ class Push(Record):
     """Its tasks end as `published`, not `landed`."""
     way: str = ""
     """The repo's `land` at the time. The first release did not record it."""
+    rules: str = ""
+    """A digest of the rules that it was gated by."""
     id: str = ""
     open: bool = True
     """Whether it could still succeed. While it could, its tasks cannot be cancelled."""
@@ -131,6 +133,13 @@ class SweepClaim:
             paths=list(paths[:100]) or None,
             fatal=fatal,
         )
+
+    def hold_for_review(self, task: Task, why: str) -> None:
+        self._send("hold_for_review", id=task.id, candidate=task.candidate, review=why)
+
+    def found_landed(self, task: Task, commit: str, published_base: str | None = None) -> None:
+        """End a task whose change the target has already or, with `published_base`, its own branch has."""
+        self._send("found_landed", id=task.id, commit=commit, published_base=published_base)
 
     def record_push(self, push: Push) -> Push | None:
         """None, and the push must not be made, if the sweep is paused or one of its tasks has moved on."""

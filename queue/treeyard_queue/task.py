@@ -72,6 +72,15 @@ class Task(Record):
     ended_at: datetime | None = None
     contract: Contract | None = None
     """None once the task has expired, when only its id and outcome are kept."""
+    digest: str = Field("", exclude=True)
+    """Of the contract's terms."""
+    approved: str | None = Field(None, exclude=True)
+    """The `change` that a person has approved."""
+
+    @property
+    def acceptance(self) -> str:
+        """Tells this task from an earlier one with the same id, in a Redis that has since been replaced."""
+        return f"{self.digest}@{self.created_at.timestamp():.3f}" if self.created_at else self.digest
 
     @property
     def ended(self) -> bool:

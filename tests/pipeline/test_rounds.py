@@ -13,7 +13,15 @@ def test_a_contract_lands_as_one_commit_and_leaves_nothing_behind(yard):
     task = yard.run("plain", "echo a > src/a; git add .; git commit -qm first; echo b > src/b; echo said so")
     assert (task.state, task.round, task.attempt, task.reason, task.workspace) == ("landed", 1, 1, None, None)
     assert git(yard.target, "show", "--format=%s%n%(trailers)", "--name-only", task.commit).split("\n") == [
-        *("plain", "Treeyard-Task: plain", "Treeyard-Gates: good", "Treeyard-Leaks: 0", "", ""),
+        *(
+            "plain",
+            "Treeyard-Task: plain",
+            f"Treeyard-Contract: {task.digest}",
+            "Treeyard-Gates: good",
+            "Treeyard-Leaks: 0",
+            "",
+            "",
+        ),
         *("src/a", "src/b"),
     ]
     assert set(task.timings) == {"queued", "provision", "agent", "gates", "sweep"}

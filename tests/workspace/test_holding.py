@@ -22,6 +22,7 @@ from treeyard.workspace import lifecycle, task_workspace
 from treeyard.workspace.checkout import check_out
 from treeyard.workspace.lifecycle import discard_landed, set_aside
 from treeyard.workspace.resources import acquire, release
+from treeyard_queue.task import Task
 
 HOOKS = {
     "acquire": 'echo "+$TREEYARD_TASK_ID" >>ledger; echo "DB=$TREEYARD_WORKSPACE_ID"',
@@ -109,12 +110,13 @@ def test_the_lock_outlives_the_folder_and_has_one_holder_at_a_time(tmp_path):
 
 
 def test_a_landed_workspace_goes_at_once_unless_it_is_held(tmp_path):
+    task = Task(id="one", title="one", state="merging", branch="treeyard/one", workspace="kept")
     host = WorkspaceHarness(tmp_path)
     with host.claim() as workspace:
-        assert not discard_landed(host.home, "one")
-    assert discard_landed(host.home, "one")
+        assert not discard_landed(host.home, task)
+    assert discard_landed(host.home, task)
     assert not workspace.root.exists()
-    assert not discard_landed(host.home, "one")
+    assert not discard_landed(host.home, task)
 
 
 def test_a_workspace_that_is_set_aside_stays_whole(tmp_path):

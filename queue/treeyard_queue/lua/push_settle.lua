@@ -24,17 +24,7 @@ for i = 1, A.entries do
   local t = load(entry.id)
   -- Git is the truth here: a late push lands a task whatever has happened to its record since.
   if t and t.state ~= 'landed' and t.state ~= 'published' then
-    put(t, { commit = entry.commit, gated_commit = push.tip, workspace = false, feedback = false })
-    linger(t)
-    close(t, push.publishes and 'published' or 'landed', A.warning)
-    R('SADD', key('spent-refs', A.repo), t.id)
-    if not push.publishes then
-      release_dependants(t.id)
-    else
-      put(t, { published_base = push.base })
-      if R('EXISTS', key('dependants', t.id)) == 1 then R('SADD', key('awaited', A.repo), t.id) end
-    end
-    if t.host ~= R('HGET', key('sweep', A.repo), 'host') then issue_duty_ticket(t.host, 'recover') end
+    arrive(t, entry.commit, push.tip, push.publishes and push.base, A.warning)
   end
 end
 R('HDEL', key('sweep', A.repo), 'block')

@@ -4,6 +4,7 @@ import codecs
 import fcntl
 import os
 import threading
+import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
@@ -49,6 +50,12 @@ class LogFile:
             older, share = (previous, 4) if start.exists() else (start, 2)
             if self.path.stat().st_size >= MAX_FILE_BYTES // share:
                 self.path.replace(older)
+
+
+def set_aside_logs(home: Home, task_id: str) -> None:
+    """For a new task whose id an earlier one had. They stay until `keep_logs`."""
+    with suppress(OSError):
+        (home.logs / task_id).rename(home.logs / f"{task_id}@{time.time_ns():x}")
 
 
 class TaskLog:

@@ -1,6 +1,6 @@
 """The workspaces that this host keeps, while no worker holds them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from treeyard.base.lease_guard import LeaseGuard
@@ -9,7 +9,7 @@ from treeyard.disk.processes import occupants
 from treeyard.maintenance.duty import DutyContext
 from treeyard.workspace.lifecycle import held
 from treeyard.workspace.sandboxed_git import ignored_in
-from treeyard.workspace.workspace import RECORD, SET_ASIDE, WorkspaceRecord
+from treeyard.workspace.workspace import RECORD, SET_ASIDE, WorkspaceRecord, is_owned_by
 from treeyard_queue.task import Task
 
 WhyDiscard = Callable[[Path, Task | None], str | None]
@@ -26,11 +26,11 @@ def discard_where(duty: DutyContext, verdict: WhyDiscard) -> None:
     tasks = duty.store.tasks([root.name for root in roots if SET_ASIDE not in root.name])
     for root in roots:
         with duty.noting_errors(root):
-            if not verdict(root, tasks.get(root.name)) or not (lock := try_lock(duty.home, root)):
+            if not verdict(root, _owner(root, tasks)) or not (lock := try_lock(duty.home, root)):
                 continue
             with lock:
                 # It may have been retried, and even worked on, since we asked.
-                task = duty.store.tasks([root.name]).get(root.name) if root.name in tasks else None
+                task = _owner(root, duty.store.tasks([root.name]) if root.name in tasks else {})
                 if not (reason := verdict(root, task)):
                     continue
                 if present := occupants([root])[root]:
@@ -41,6 +41,11 @@ def discard_where(duty: DutyContext, verdict: WhyDiscard) -> None:
                 duty.discard(root, reason)
                 if task and not duty.dry_run:
                     duty.store.forget_workspace(task.id, duty.home.host)
+
+
+def _owner(root: Path, tasks: Mapping[str, Task]) -> Task | None:
+    task = tasks.get(root.name)
+    return task if task and is_owned_by(root, task) else None
 
 
 def reconstructible_in(duty: DutyContext, root: Path) -> tuple[str, ...]:

@@ -3,8 +3,8 @@
 import hashlib
 
 from treeyard.base.faults import Transient
+from treeyard.gates.review import why_review
 from treeyard.gates.scope import paths_outside
-from treeyard.git.globs import Globs
 from treeyard.pipeline.attempt import Attempt
 from treeyard.pipeline.gates import Gated
 from treeyard_queue.claims import Candidate
@@ -32,7 +32,7 @@ def push_candidate(attempt: Attempt, gated: Gated) -> Candidate:
         claim.renew(claim.store)
         if not quarantine.publish(claim.task.id, commit, replacing=found):
             raise Transient("push_refused", "The candidate's ref keeps moving on the remote.")
-    if review := _why_review(attempt, gated):
+    if review := why_review(attempt.context.repo, claim.contract, gated.changes):
         attempt.collector.note_what_gates_left(journal.onto)
     return Candidate(
         commit=commit,
@@ -44,15 +44,3 @@ def push_candidate(attempt: Attempt, gated: Gated) -> Candidate:
         leaks=len(paths_outside(gated.changes, claim.contract.allow)),
         review=review,
     )
-
-
-def _why_review(attempt: Attempt, gated: Gated) -> str | None:
-    repo = attempt.context.repo
-    watched = Globs(repo.review, ignore_case=True)
-    touched = [change.path for change in gated.changes if change.path in watched]
-    reasons = {
-        'The repo has land = "approve".': repo.land == "approve",
-        "Its contract asks for approval.": attempt.claim.contract.approve,
-        f"It changes paths that need review: {', '.join(touched[:10])}.": touched,
-    }
-    return next((reason for reason, applies in reasons.items() if applies), None)

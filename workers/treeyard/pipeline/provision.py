@@ -5,12 +5,15 @@ import re
 from treeyard.agents import Outcome
 from treeyard.base.faults import Fatal, MustWait, WorkFailed
 from treeyard.git.globs import Globs
+from treeyard.git.landed import Landed
 from treeyard.pipeline.attempt import Attempt
 from treeyard.pipeline.journal import JOURNAL, AgentRun, Journal, this_boot
 from treeyard.templates.seed import seed
 from treeyard.workspace.checkout import check_out, mark_unchanged
 from treeyard.workspace.lifecycle import set_aside
 from treeyard.workspace.resources import acquire
+from treeyard.workspace.workspace import RECORD, WorkspaceRecord, is_owned_by
+from treeyard_queue.errors import LeaseLost
 
 _LONGEST_WAIT = 600
 _NETWORK_TROUBLE = re.compile(
@@ -29,11 +32,14 @@ def provision(attempt: Attempt) -> None:
     found = Journal.load(workspace.root / JOURNAL) if workspace.exists else None
     fresh = (
         not found
+        or not is_owned_by(workspace.root, claim.task)
         or claim.task.candidate not in (None, *found.candidates)
         or found.unflushed_in not in (None, this_boot())
     )
     if fresh:
         _start(attempt)
+    else:
+        _follow_repo(attempt)
     acquire(workspace)
     # Before any other command where it can be, since a warm build's timestamps fit only untouched files.
     seeding = _seed(attempt) if fresh else None
@@ -49,6 +55,11 @@ def _start(attempt: Attempt) -> None:
     claim, workspace, mirror = attempt.claim, attempt.workspace, attempt.context.mirror
     task = claim.task
     journal = Journal(onto=mirror.fetch_target(), rebases=claim.rebases, unflushed_in=this_boot())
+    if commit := Landed(mirror, journal.onto).commit_of(task):
+        attempt.log.note(f"The target has this task already, as {commit[:10]}.")
+        attempt.log.flush()
+        claim.found_landed(commit)
+        raise LeaseLost("lease_lost", "The task has ended.")
     if task.candidate and task.base:
         journal.candidates = [task.candidate]
         if mirror.fetch_candidate(task.id, task.candidate):
@@ -59,11 +70,36 @@ def _start(attempt: Attempt) -> None:
             attempt.log.note("Its candidate is gone from the remote, so the agent starts afresh.")
     if workspace.exists:
         kept = set_aside(workspace)
-        attempt.log.note(f"The workspace here was out of date, or cut off by a reboot. It is kept at {kept}.")
-    check_out(workspace, journal.onto, task.branch)
+        attempt.log.note(
+            f"The workspace here was out of date, another contract's, or cut off by a reboot. It is kept at {kept}."
+        )
+    check_out(workspace, journal.onto, task.branch, task.acceptance)
     claim.progress(workspace=str(workspace.work))
     attempt.journal = journal
     attempt.save()
+
+
+def _follow_repo(attempt: Attempt) -> None:
+    """A repo whose `url` or `branch` was edited has a new mirror. The work borrows from the old one until it moves."""
+    mirror, journal, link = attempt.context.mirror, attempt.journal, attempt.workspace.root / "objects"
+    old = attempt.context.home.mirrors / link.readlink().parent.name
+    if link.readlink() == mirror.objects:
+        return
+    if old != mirror.path:
+        record = WorkspaceRecord.load(attempt.workspace.root / RECORD)
+        assert record
+        mirror.fetch_target()
+        for commit in {record.commit, journal.onto, *(journal.moving or ()), *journal.candidates}:
+            # A candidate that was never swept is in the workspace alone.
+            mirror.git.attempt(
+                "fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--update-shallow", old, commit
+            )
+        journal.rebases = -1
+        attempt.save()
+    draft = link.with_name("objects.new")
+    draft.unlink(missing_ok=True)
+    draft.symlink_to(mirror.objects)
+    draft.replace(link)
 
 
 def _move(attempt: Attempt) -> None:

@@ -10,7 +10,7 @@ import structlog
 from treeyard.base.faults import Fatal, MustWait, Stopped, Transient, WorkFailed, says_disk_full
 from treeyard.base.lease_guard import LeaseGuard
 from treeyard.base.retries import retried
-from treeyard.base.tasklog import TaskLog
+from treeyard.base.tasklog import TaskLog, set_aside_logs
 from treeyard.disk.space import disk_full, disk_is_to_blame
 from treeyard.pipeline.agent import AgentHeld, LostRace, run_agent
 from treeyard.pipeline.attempt import Attempt
@@ -32,6 +32,8 @@ logger = structlog.get_logger()
 def run_task(context: RepoContext, claim: Claim, guard: LeaseGuard) -> None:
     logger.info("claimed", round=claim.task.round)
     candidate = None
+    if claim.task.attempt == 1:
+        set_aside_logs(context.home, claim.task.id)
     with (
         suppress(LeaseLost, RedisUnreachable),
         TaskLog(context.home, claim.store, claim.task.id, claim.token) as log,

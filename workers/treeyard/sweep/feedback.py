@@ -4,8 +4,8 @@ import textwrap
 from collections.abc import Sequence
 
 from treeyard.gates.run import Verdict
+from treeyard.git.landed import TASK_TRAILER
 from treeyard.git.repository import split_nul
-from treeyard.sweep.message import TASK_TRAILER
 from treeyard.sweep.sweeper import Sweeper
 from treeyard_queue import Task
 

@@ -2,9 +2,8 @@
 
 import re
 
+from treeyard.git.landed import CONTRACT_TRAILER, TASK_TRAILER
 from treeyard_queue import Task
-
-TASK_TRAILER = "Treeyard-Task"
 
 # What could pass for one of our trailers, or for the line at which git stops looking for them.
 _MISLEADING = re.compile(r"treeyard-\w+\s*:|---|# -", re.IGNORECASE)
@@ -18,6 +17,7 @@ def commit_message(task: Task) -> str:
     return (
         f"{subject}\n\n"
         f"{TASK_TRAILER}: {task.id}\n"
+        f"{CONTRACT_TRAILER}: {task.digest}\n"
         f"Treeyard-Gates: {', '.join(task.gates) or 'none'}\n"
         f"Treeyard-Leaks: {task.leaks}\n"
     )

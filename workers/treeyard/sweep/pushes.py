@@ -7,6 +7,7 @@ from treeyard.git.mirror import candidate_ref
 from treeyard.git.objects import is_ancestor, read_objects
 from treeyard.git.push import delete_mirror_refs, delete_remote_refs, denial
 from treeyard.git.repository import TIMEOUT
+from treeyard.settings.rules import LandingRules
 from treeyard.sweep.landing import LANDINGS, land_of
 from treeyard.sweep.landing.branch import fetched_ref
 from treeyard.sweep.landing.protocol import Landing
@@ -36,6 +37,7 @@ def land(sweeper: Sweeper, landing: Landing, cars: Sequence[TrainCar]) -> bool:
             entries=entries,
             publishes=landing.ends_as == "published",
             way=sweeper.context.repo.land,
+            rules=LandingRules.of(sweeper.context.repo).digest,
         )
     )
     if push is None:
@@ -98,8 +100,9 @@ def _settle_open(sweeper: Sweeper, landing: Landing, push: Push) -> bool:
 
 def _repeat(sweeper: Sweeper, landing: Landing, push: Push) -> bool:
     """It could still succeed, and only moving the ref ends that. It was gated green, so make it ourselves."""
-    if read_objects(sweeper.mirror.git, [push.tip]) == [None]:
-        # Another host made it. A new train will move the ref, most likely to that same commit.
+    outdated = push.rules not in ("", LandingRules.of(sweeper.context.repo).digest)
+    if outdated or read_objects(sweeper.mirror.git, [push.tip]) == [None]:
+        # Other rules passed it, or another host made it. A new train will move the ref, most likely to that commit.
         if push.age > TIMEOUT:
             sweeper.claim.settle(push, "void")
         return False
@@ -122,7 +125,7 @@ def _finish(sweeper: Sweeper, landing: Landing, push: Push) -> None:
     gone = delete_candidates(sweeper, [entry.id for entry in push.entries])
     warning = landing.completed(push, [tasks[entry.id] for entry in fresh])
     for entry in fresh:
-        discard_landed(sweeper.context.home, entry.id)
+        discard_landed(sweeper.context.home, tasks[entry.id])
         gated = f" It was gated in {push.tip[:10]}, with {push.entries[-1].id}." * (entry.commit != push.tip)
         sweeper.note(entry.id, f"{landing.ends_as.title()} as {entry.commit[:10]} on {push.ref}.{gated}")
     sweeper.claim.settle(push, "landed", warning=warning)

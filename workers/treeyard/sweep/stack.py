@@ -12,6 +12,7 @@ from treeyard.sweep import feedback
 from treeyard.sweep.blame import mends_target
 from treeyard.sweep.landing.protocol import Landing
 from treeyard.sweep.message import commit_message
+from treeyard.sweep.recheck import RuleCheck, end_those_landed
 from treeyard.sweep.sweeper import Sweeper, SweepResult, TrainCar
 from treeyard_queue import Task
 from treeyard_queue.sweeps import Resolver
@@ -59,11 +60,16 @@ class Stack:
         return self._result
 
     def _add(self, tasks: Sequence[Task], resolving: Mapping[str, Resolver]) -> None:
-        tasks = self._on_target(self._fetched(tasks))
+        unlanded = end_those_landed(self.sweeper, tasks)
+        self._result |= SweepResult(again=len(unlanded) < len(tasks))
+        tasks, rules = self._on_target(self._fetched(unlanded)), RuleCheck(self.sweeper)
         pairs = [(task.base or "", task.candidate or "") for task in tasks]
         paths, line = {}, []
         for task, changes in zip(tasks, changes_of(self.sweeper.mirror.git, pairs), strict=True):
             paths[task.id] = {change.path for change in changes}
+            if rules.turns_away(task, changes):
+                self._result |= SweepResult(again=True)
+                continue
             if gives_way(task, paths[task.id], resolving, time.time() - _ready_at(task)):
                 continue
             if block := self.landing.obstacle(changes):

@@ -19,7 +19,7 @@ EXCLUDES = "excludes"
 _CHECK_OUT = "git -c checkout.workers=0 read-tree --reset -u HEAD; exec git ls-tree -r -z HEAD"
 
 
-def check_out(workspace: Workspace, commit: str, branch: str) -> None:
+def check_out(workspace: Workspace, commit: str, branch: str, owner: str | None = None) -> None:
     """Make the folders, then the branch, then the worktree. Starts afresh after a run cut short.
 
     A workspace that exists may hold work, and is left as it is. Raises `Fatal("unsupported_repo")`.
@@ -33,7 +33,7 @@ def check_out(workspace: Workspace, commit: str, branch: str) -> None:
         (root / name).mkdir(parents=True)
     files = _fill(root, context.mirror, commit, branch)
     record = WorkspaceRecord(
-        repo=context.name, commit=commit, secret=token_hex(24), tracks_env_file=ENV_FILE in files
+        repo=context.name, commit=commit, secret=token_hex(24), owner=owner, tracks_env_file=ENV_FILE in files
     )
     record.save(root / RECORD)
     workspace.pristine = Pristine(commit, files)

@@ -18,7 +18,8 @@ from treeyard.disk.transfer import throw_away
 from treeyard.workspace.checkout import check_out
 from treeyard.workspace.context import RepoContext
 from treeyard.workspace.resources import acquire, release
-from treeyard.workspace.workspace import RECORD, SET_ASIDE, Workspace
+from treeyard.workspace.workspace import RECORD, SET_ASIDE, Workspace, is_owned_by
+from treeyard_queue.task import Task
 
 COURTESY_SECONDS = 2.0
 """A healthy worker that has just handed the task back may still be running `release`."""
@@ -87,10 +88,10 @@ def set_aside(workspace: Workspace) -> Path:
     return root.rename(root.with_name(f"{root.name}{SET_ASIDE}{time.time_ns():x}"))
 
 
-def discard_landed(home: Home, task_id: str) -> bool:
+def discard_landed(home: Home, task: Task) -> bool:
     """Rename a landed task's workspace away. Maintenance sees to one in use, and to a pending `release`."""
-    root = home.workspaces / task_id
-    if not root.exists() or (lock := try_lock(home, root)) is None:
+    root = home.workspaces / task.id
+    if not root.exists() or not is_owned_by(root, task) or (lock := try_lock(home, root)) is None:
         return False
     with lock:
         throw_away(home, root)

@@ -17,6 +17,7 @@ from treeyard.base.stored import Stored
 from treeyard.git.objects import Listing
 from treeyard.sandbox import Exit, Job, Mount, Output
 from treeyard.workspace.context import RepoContext
+from treeyard_queue.task import Task
 
 RECORD = "workspace.json"
 SET_ASIDE = "@"
@@ -31,6 +32,16 @@ class WorkspaceRecord(Stored):
     secret: str
     tracks_env_file: bool
     created: float = Field(default_factory=time.time)
+    owner: str | None = None
+    """The `Task.acceptance` whose work it holds. The first release did not record it."""
+
+
+def is_owned_by(root: Path, task: Task) -> bool:
+    """A workspace is named by its task's id, but a Redis that was replaced can give that id to another contract."""
+    record = WorkspaceRecord.load(root / RECORD)
+    if record is None or record.owner:
+        return record is None or record.owner == task.acceptance
+    return bool(task.workspace or (task.created_at and task.created_at.timestamp() <= record.created))
 
 
 def last_used(root: Path) -> float:

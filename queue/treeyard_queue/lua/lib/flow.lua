@@ -126,6 +126,21 @@ local function linger(t)
   R('HINCRBY', key('running'), t.agent, 1)
 end
 
+-- Git has the task's commit: on the target or, with `published_base`, on the task's own branch.
+local function arrive(t, commit, gated_commit, published_base, warning)
+  put(t, { commit = commit, gated_commit = gated_commit or false, workspace = false, feedback = false })
+  linger(t)
+  close(t, published_base and 'published' or 'landed', warning)
+  R('SADD', key('spent-refs', t.repo), t.id)
+  if not published_base then
+    release_dependants(t.id)
+  else
+    put(t, { published_base = published_base })
+    if R('EXISTS', key('dependants', t.id)) == 1 then R('SADD', key('awaited', t.repo), t.id) end
+  end
+  if t.host ~= R('HGET', key('sweep', t.repo), 'host') then issue_duty_ticket(t.host, 'recover') end
+end
+
 -- The task's worker is gone.
 local function lose_worker(t, cause)
   count('lease_expiries|cause=' .. cause)

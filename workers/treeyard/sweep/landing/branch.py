@@ -5,6 +5,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from treeyard.base.faults import Transient
+from treeyard.git.landed import TASK_TRAILER, Landed
 from treeyard.git.merge import try_merge
 from treeyard.git.objects import (
     HistoryUnknown,
@@ -16,7 +17,6 @@ from treeyard.git.objects import (
 )
 from treeyard.git.push import Swap, delete_mirror_refs, mirror_refs, remote_refs, swap_ref
 from treeyard.hooks.run import run_hook
-from treeyard.sweep.message import TASK_TRAILER
 from treeyard.sweep.sweeper import Blocked, Sweeper, SweepResult, TrainCar
 from treeyard_queue import Task
 from treeyard_queue.sweeps import Push
@@ -59,6 +59,12 @@ class BranchLanding:
         if swap.result != "stale":
             return False
         task, recorded = cars[0].task, self._sweeper.claim.view(0).pushes
+        tip = _fetch_branches(self._sweeper, [task.id]).get(task.id)
+        if tip and (commit := Landed(self._sweeper.mirror, tip).commit_of(task)):
+            # Redis has forgotten that this very task was published.
+            base = self._sweeper.mirror.git("rev-parse", f"{commit}^").text
+            self._sweeper.claim.found_landed(task, commit, published_base=base)
+            return True
         # Unless an earlier push of ours may have made the branch, it is somebody else's.
         if not any(entry.id == task.id for each in recorded if each.open for entry in each.entries):
             message = (

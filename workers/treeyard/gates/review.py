@@ -1,0 +1,19 @@
+"""Which changes wait for a person."""
+
+from collections.abc import Sequence
+
+from treeyard.git.globs import Globs
+from treeyard.git.objects import PathChange
+from treeyard.settings import RepoSettings
+from treeyard_queue import Contract
+
+
+def why_review(repo: RepoSettings, contract: Contract | None, changes: Sequence[PathChange]) -> str | None:
+    watched = Globs(repo.review, ignore_case=True)
+    touched = [change.path for change in changes if change.path in watched]
+    reasons = {
+        'The repo has land = "approve".': repo.land == "approve",
+        "Its contract asks for approval.": contract and contract.approve,
+        f"It changes paths that need review: {', '.join(touched[:10])}.": touched,
+    }
+    return next((reason for reason, applies in reasons.items() if applies), None)

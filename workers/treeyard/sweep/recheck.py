@@ -1,0 +1,46 @@
+"""Judging a candidate again, by today's rules and today's target, before it is stacked.
+
+It may have been made before the config was tightened, on a host with looser rules, or before Redis was restored.
+"""
+
+from collections.abc import Sequence
+
+from treeyard.gates.review import why_review
+from treeyard.gates.scope import protected_paths, protected_patterns
+from treeyard.git.landed import Landed
+from treeyard.git.objects import PathChange
+from treeyard.sweep.sweeper import Sweeper
+from treeyard.workspace.lifecycle import discard_landed
+from treeyard_queue import Task
+
+
+def end_those_landed(sweeper: Sweeper, tasks: Sequence[Task]) -> list[Task]:
+    """Returns the others. The stack goes on this very tip, so no task can land between this look and the push."""
+    landed, others = Landed(sweeper.mirror, sweeper.tip), []
+    for task in tasks:
+        if commit := landed.commit_of(task):
+            sweeper.note(task.id, f"The target has this task already, as {commit[:10]}.")
+            discard_landed(sweeper.context.home, task)
+            sweeper.claim.found_landed(task, commit)
+        else:
+            others.append(task)
+    return others
+
+
+class RuleCheck:
+    def __init__(self, sweeper: Sweeper) -> None:
+        self._sweeper = sweeper
+        self._protected = protected_patterns(sweeper.context.settings, sweeper.context.repo)
+
+    def turns_away(self, task: Task, changes: Sequence[PathChange]) -> bool:
+        """Send the task back to its agent, or on to a person, if the rules ask for that."""
+        sweeper = self._sweeper
+        if paths := protected_paths(changes, self._protected):
+            message = f"The change touches paths that are now protected: {', '.join(map(ascii, paths[:20]))}."
+            sweeper.send_back(task, "protected_path", message, f"{message} Undo your changes to these paths.")
+            return True
+        if task.approved != task.change and (why := why_review(sweeper.context.repo, task.contract, changes)):
+            sweeper.note(task.id, f"It now needs approval. {why}")
+            sweeper.claim.hold_for_review(task, why)
+            return True
+        return False
