@@ -1,6 +1,13 @@
 """Small projects laid out as each tool's users lay them out. Each passes its own checks."""
 
 import json
+import tomllib
+
+from treeyard.onboarding.config_text import config_text
+from treeyard.onboarding.recipes.detect import recipe_for
+from treeyard.onboarding.recipes.project import ProjectFiles
+from treeyard.onboarding.sizing import Capacity
+from treeyard.settings import Settings
 
 CHECK_SUM = (
     'require("node:test")("adds", () => require("node:assert").equal(require("./index.js")(1, 2), 3));\n'
@@ -73,3 +80,49 @@ GO = {
     "main_test.go": 'package main\n\nimport "testing"\n\nfunc TestAdd(t *testing.T) {\n'
     "\tif add(1, 2) != 3 {\n\t\tt.Fail()\n\t}\n}\n",
 }
+POETRY = PYTHON | {
+    "pyproject.toml": '[tool.poetry]\nname = "calc"\nversion = "1.0"\ndescription = ""\nauthors = []\n'
+    '[tool.poetry.dependencies]\npython = "^3.11"\nsix = "*"\n[tool.poetry.group.dev.dependencies]\npytest = "*"\n'
+}
+TOX = EXTRAS | {"tox.ini": "[tox]\nenvlist = py\n[testenv]\ndeps = pytest\ncommands = pytest\n"}
+CMAKE = {
+    "CMakeLists.txt": 'cmake_minimum_required(VERSION 3.18)\nproject(calc C)\noption(CALC_TESTS "" OFF)\n'
+    "if(CALC_TESTS)\n  enable_testing()\n  add_executable(adds calc.c)\n  add_test(adds adds)\nendif()\n",
+    "calc.c": "int add(int a, int b) { return a + b; }\nint main(void) { return add(1, 2) != 3; }\n",
+}
+# In these, only a commit hook objects to a subtraction.
+HOOKED = {"calc.py": "def add(a, b):\n    return a + b\n"}
+PRE_COMMIT = HOOKED | {
+    ".pre-commit-config.yaml": "repos:\n- repo: https://example.com/pre-commit-hooks\n  rev: v5.0.0\n"
+    "  hooks: [{id: check-ast}]\n- repo: local\n"
+    "  hooks: [{id: sign, name: sign, entry: a - b, language: pygrep, types: [python]}]\n"
+}
+LEFTHOOK = HOOKED | {
+    "lefthook.yml": "pre-commit:\n  commands:\n    sign:\n      run: grep -F 'b + a' {staged_files}\n"
+}
+HUSKY = HOOKED | {
+    ".gitignore": "node_modules\n",
+    ".husky/pre-commit": "lint-staged\n",
+    "package.json": package(
+        "calc",
+        {"prepare": "husky"},
+        devDependencies={"husky": "9", "lint-staged": "15"},
+        **{"lint-staged": {"*.py": "grep -F 'b + a'"}},
+    ),
+}
+UNITTEST = "import unittest\nclass Adds(unittest.TestCase):\n    def test_it(self): pass\n"
+GIB = 1024**3
+
+
+def project(files, installed=True, version_of=lambda _: "3.11.7"):
+    return ProjectFiles(frozenset(files), files.__getitem__, lambda _: installed, version_of)
+
+
+def recipe(files, **host):
+    """Whatever the project, the config that it leads to must load and say the same."""
+    found = recipe_for(project(files, **host))
+    text = config_text("app", ".", "main", found, [], Capacity(2, 8 * GIB))
+    repo = Settings.model_validate(tomllib.loads(text)).repos["app"]
+    assert {name: gate.command for name, gate in repo.gates.items()} == found.gates
+    assert repo.setup == found.setup_command
+    return found

@@ -1,6 +1,8 @@
+import os
+
 import pytest
 
-from tests.support.repos import git, make_repo
+from tests.support.repos import commit, git, make_repo, write
 
 AGENT = '[agents.script]\ncommand = "true"\n'
 
@@ -56,3 +58,48 @@ def test_gates_are_run_only_on_request_and_a_red_one_shows_its_output(doctor):
     red = 'test = "echo $((6 * 7)); false"'
     assert doctor(gates=red) == (0, {})
     assert "42" in doctor("--gates", gates=red)[1]["target_red"]["message"]
+
+
+@pytest.mark.parametrize(
+    ("setup", "gate", "missing"),
+    [
+        ("python3 -m venv .venv && no-such-tool install", "true", True),
+        ("python3 -m venv .venv", "cd src && A=1 no-such-tool run 2>&1", True),
+        ("./install.sh", "no-such-tool", False),
+        ("npm install --global --prefix ~/.local no-such-tool@1", "no-such-tool", False),
+        ("true", ". .venv/bin/activate && no-such-tool", False),
+        ("true", "no-such-tool || true", False),
+    ],
+)
+def test_a_program_is_missing_unless_an_earlier_step_may_install_it(doctor, setup, gate, missing):
+    faults = doctor(repo=f'setup = "{setup}"', gates=f'test = "{gate}"')[1]
+    assert ["no-such-tool" in fault["message"] for fault in faults.values()] == [True] * missing
+
+
+def test_a_program_that_only_your_checkout_has_is_missing(doctor, tmp_path, monkeypatch):
+    write(tmp_path / "app", {"bin/mine": "#!/bin/sh\n"})
+    monkeypatch.setenv("PATH", f"{tmp_path}/app/bin:{os.environ['PATH']}")
+    assert "outside the checkout" in doctor(gates='test = "mine"')[1]["missing_program"]["fix"]
+
+
+def test_a_gate_that_passes_with_no_test_run_is_a_fault(doctor):
+    gates = 'none = "echo Ran $((0)) tests"\nsome = "echo running $((3)) tests; echo running $((0)) tests"'
+    assert doctor("--gates", gates=gates)[1]["no_tests"]["name"] == "gate none of app"
+
+
+def test_it_is_ready_only_once_the_gates_have_passed_here(doctor, treeyard):
+    doctor()
+    assert "Ready" not in treeyard("doctor").out
+    doctor("--gates")
+    assert treeyard("doctor").out.endswith("Ready.\n")
+
+
+def test_it_names_a_commit_hook_that_no_gate_runs_and_a_remote_that_nothing_reaches(
+    doctor, treeyard, tmp_path
+):
+    commit(tmp_path / "app", {".husky/pre-commit": "npx lint-staged\n"})
+    git(tmp_path / "app", "remote", "add", "origin", tmp_path / "elsewhere")
+    doctor(repo='land = "branch"')
+    warned = {check["code"]: check["message"] for check in treeyard("doctor", "--json").json["checks"]}
+    assert ".husky/pre-commit" in warned["hooks_skipped"]
+    assert f"as branches in {tmp_path}/app, on this machine. Nothing reaches origin." in warned["stays_local"]

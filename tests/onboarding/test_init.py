@@ -68,3 +68,12 @@ def test_no_repo_and_no_commit_are_refused_with_the_cause(treeyard, tmp_path):
     assert treeyard("init", "--json").json["error"]["code"] == "not_a_repo"
     git(tmp_path, "init", "-q")
     assert treeyard("init", "--json").json["error"]["code"] == "no_commits"
+
+
+def test_it_says_what_ci_checks_beyond_the_gates_and_where_changes_go(treeyard, tmp_path):
+    steps = "".join(f"      - run: npm run {name}\n" for name in ("lint", "test:browser"))
+    make_repo(tmp_path, samples.NODE | {".github/workflows/ci.yml": f"jobs:\n  a:\n    steps:\n{steps}"})
+    git(tmp_path, "remote", "add", "origin", tmp_path / "elsewhere")
+    said = treeyard("init").out
+    assert ["test:browser" in line for line in said.splitlines() if line.startswith("  left out")] == [True]
+    assert "Nothing reaches origin" in said

@@ -30,6 +30,12 @@ PROJECTS = {
     "pip-groups": (samples.GROUPS, "python3", None, "src/calc/__init__.py"),
     "pip-requirements": (samples.REQUIREMENTS, "python3", None, "calc.py"),
     "pip-application": (samples.APPLICATION, "python3", None, "calc.py"),
+    "poetry": (samples.POETRY, "python3", None, "src/calc/__init__.py"),
+    "tox": (samples.TOX, "python3", None, "src/calc/__init__.py"),
+    "cmake": (samples.CMAKE, "cmake", None, "calc.c"),
+    "pre-commit": (samples.PRE_COMMIT, "python3", None, "calc.py"),
+    "lefthook": (samples.LEFTHOOK, "python3", None, "calc.py"),
+    "husky": (samples.HUSKY, "npm", None, "calc.py"),
     "cargo": (samples.CARGO, "cargo", "cargo generate-lockfile", "src/lib.rs"),
     "go": (samples.GO, "go", None, "main.go"),
 }
@@ -61,3 +67,4 @@ def test_the_first_config_works(kind, treeyard, tmp_path, monkeypatch):
     outcomes = [(task["state"], task["reason"] and task["reason"]["code"]) for task in said.json]
     assert outcomes == [("failed", "gate_failed"), ("landed", None)], said.err + treeyard("logs", "good").out
     assert git(repo, "show", "--name-only", "--format=") == source
+    assert f"Changes land on main in {repo}, on this machine." in said.err

@@ -1,28 +1,9 @@
-import tomllib
-
 import pytest
 
 from tests.onboarding import samples
-from tests.onboarding.samples import package, pyproject
-from treeyard.onboarding.config_text import config_text
-from treeyard.onboarding.recipes.detect import recipe_for
-from treeyard.onboarding.recipes.project import ProjectFiles
+from tests.onboarding.samples import GIB, UNITTEST, package, pyproject, recipe
 from treeyard.onboarding.sizing import Capacity
-from treeyard.settings import Settings
 from treeyard_queue import InvalidInput
-
-UNITTEST = "import unittest\nclass Adds(unittest.TestCase):\n    def test_it(self): pass\n"
-GIB = 1024**3
-
-
-def recipe(files, installed=True, version_of=lambda _: "3.11.7"):
-    """Whatever the project, the config that it leads to must load and say the same."""
-    found = recipe_for(ProjectFiles(frozenset(files), files.__getitem__, lambda _: installed, version_of))
-    text = config_text("app", ".", "main", found, [], Capacity(2, 8 * GIB))
-    repo = Settings.model_validate(tomllib.loads(text)).repos["app"]
-    assert {name: gate.command for name, gate in repo.gates.items()} == found.gates
-    assert repo.setup == found.setup_command
-    return found
 
 
 def test_npm_gets_the_scripts_that_it_has_and_their_files_need_review():

@@ -34,15 +34,16 @@ def runners(project: ProjectFiles) -> Iterator[HookRunner]:
             if stages == ["manual"] or not isinstance(entry.get("id"), str):
                 continue
             name = f"pre-commit's {entry['id']}"
+            as_written = [[f"{_RUN}\n"], [f"{_RUN} {entry['id']}"]]
             if not {"commit", "pre-commit"} & set(stages):
                 stage = [f"--hook-stage {stages[0]}"]
                 hooks.append(Hook(name, [stage], f"it runs at the stage {stages[0]}"))
             elif local := _as_local(project, repo, entry):
                 lines.append(f"  - {json.dumps(local)}")
-                hooks.append(Hook(name, [[f"{_RUN}\n"], [_OWN_CONFIG, shlex.quote(lines[-1])]]))
+                hooks.append(Hook(name, [*as_written, [_OWN_CONFIG, shlex.quote(lines[-1])]]))
             else:
                 as_it_is = False
-                hooks.append(Hook(name, [[f"{_RUN}\n"]], "it needs more than PyPI to install"))
+                hooks.append(Hook(name, as_written, "`init` cannot install it from PyPI"))
     if lines:
         yield _runner(project, config, hooks, [] if as_it_is else lines)
     elif hooks:
