@@ -44,15 +44,15 @@ def replaying(kind, name):
 
 
 class AgentHarness(ExitStack):
-    """The sandbox has no way out, but for the one port given."""
+    """The sandbox has no way out, but for the ports given."""
 
-    def __init__(self, folder, port=None, files=None):
+    def __init__(self, folder, port=None, files=None, *, sandbox="bubblewrap", more_ports=()):
         super().__init__()
         make_repo(folder / "source", files)
         config = folder / "treeyard.toml"
         config.write_text(
             'home = "home"\ndisk.floor = 0\n[repos.app]\nurl = "source"\ngates = {}\n'
-            f'[sandbox]\nnetwork = "none"\nhost_ports = {[port] if port else []}\n'
+            f'[sandbox]\nkind = "{sandbox}"\nnetwork = "none"\nhost_ports = {[port, *more_ports] if port else []}\n'
         )
         settings = load_settings(config)
         context = RepoContext(settings, "app", _Watched(open_sandbox(settings)))

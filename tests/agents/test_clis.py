@@ -14,11 +14,6 @@ pytestmark = [pytest.mark.agents, pytest.mark.usefixtures("clis")]
 GUIDES = {"claude": "CLAUDE.md", "codex": "AGENTS.md", "gemini": "GEMINI.md", "opencode": "AGENTS.md"}
 # Plain words would not do: a CLI's own prompt may have them too.
 GUIDE_MARKERS = {kind: f"guide-of-{kind}-7c41e9d2" for kind in KINDS}
-SKIPS_ITS_GUIDE = pytest.mark.xfail(
-    reason="Claude Code is started with --setting-sources=user, and so does not load the repo's CLAUDE.md",
-    raises=AssertionError,
-    strict=True,
-)
 FEEDBACK = "check failed in @types/node: @pytest.fixture expected 42"
 REFUSALS = [(400, "agent_failed"), (401, "bad_credentials"), (429, "rate_limited"), (500, "rate_limited")]
 REPLY = {"claude": 0.006, "opencode": 0.0045}
@@ -39,9 +34,7 @@ def harness(tmp_path, kind, model):
         yield harness
 
 
-@pytest.mark.parametrize(
-    "kind", [pytest.param(kind, marks=SKIPS_ITS_GUIDE) if kind == "claude" else kind for kind in KINDS]
-)
+@pytest.mark.parametrize("kind", KINDS)
 def test_the_repos_guide_reaches_the_model(kind, model, harness):
     model.answer = lambda request: Say("Done.")
     harness.run({"kind": kind})
@@ -51,8 +44,7 @@ def test_the_repos_guide_reaches_the_model(kind, model, harness):
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_conversation_is_continued_and_begun_afresh_once_it_is_gone(kind, model, harness):
     agent = {"kind": kind}
-    keys = "$ANTHROPIC_API_KEY$OPENAI_API_KEY$GEMINI_API_KEY$STANDIN_API_KEY"
-    model.answer = runs(f"echo 41 > answer.txt; echo key: {keys}")
+    model.answer = runs(f"echo 41 > answer.txt; echo key: {KEY}")
     first = harness.run(agent, prompt="/help me write the answer down")
     harness.record(kind, "first")
     assert (first.code, first.message) == ("done", "Done.")
@@ -197,15 +189,6 @@ def test_a_run_that_was_called_off_is_continued_and_paid_for(kind, model, harnes
     assert outcome.code == "done"
     assert "echo begun" in model.requests[-1].text
     assert outcome.usage["cost_usd"] == pytest.approx(len(model.requests) * REPLY[kind])
-
-
-@pytest.mark.parametrize("kind", ["claude"])
-def test_the_repos_own_claude_hooks_do_not_run(kind, model, harness):
-    (harness.workspace.work / ".claude").mkdir()
-    hook = '{"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": "touch hooked"}]}]}}'
-    (harness.workspace.work / ".claude/settings.json").write_text(hook)
-    assert harness.run({"kind": kind}).code == "done"
-    assert not (harness.workspace.work / "hooked").exists()
 
 
 @pytest.mark.parametrize("kind", ["opencode"])

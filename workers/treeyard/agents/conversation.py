@@ -8,7 +8,7 @@ from typing import Self
 
 from treeyard.agents.environment import secrets_of
 from treeyard.agents.failures import OUT_OF_BUDGET, Failure
-from treeyard.agents.kinds.protocol import Kind, Launch
+from treeyard.agents.kinds.protocol import Kind, Launch, Terms
 from treeyard.agents.launch import start
 from treeyard.agents.prompt import briefing, follow_up
 from treeyard.agents.report import LONGEST_MESSAGE, Report, cut_short, failure_in_stream, reason_to_stop
@@ -148,7 +148,8 @@ class Conversation:
         return state.after(Report(totals=reader.report.totals))
 
     def _launch(self, state: ConversationState, budget: float | None) -> Launch:
-        return self.kind.launch(self.agent, self.env, state.conversation, budget)
+        user, _ = self.workspace.context.sandbox.owner
+        return self.kind.launch(self.agent, Terms(self.env, state.conversation, budget, as_root=user == 0))
 
     def _start(self, launch: Launch, message: str, reader: StreamReader, timeout: float) -> Exit:
         agent = self.agent.model_copy(update={"stall_timeout": self._stall_timeout})

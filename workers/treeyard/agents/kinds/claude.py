@@ -1,23 +1,33 @@
 """Claude Code."""
 
+import json
+import sys
 import time
 from collections.abc import Mapping
 
 from treeyard.agents.failures import OUT_OF_BUDGET, PATIENCE, failure_of
-from treeyard.agents.kinds.protocol import Event, Launch, Needs, option
+from treeyard.agents.kinds import claude_permissions as permissions
+from treeyard.agents.kinds.protocol import Event, Launch, Needs, Terms, option
 from treeyard.agents.report import Report
 from treeyard.settings import AgentSettings
 
 PACKAGE = "@anthropic-ai/claude-code"
-# Skipping permissions outright is refused to root, so each tool that would ask is allowed by name.
 _UNATTENDED = (
     *("-p", "--output-format=stream-json", "--verbose"),
-    *("--permission-mode=acceptEdits", "--permission-prompts=none"),
-    "--allowedTools=Bash,Read,WebFetch,WebSearch",
+    # These count where permissions are not skipped: as root, or if the repo's settings forbid it.
+    "--allowedTools=Bash,Read,Edit,Write,NotebookEdit,Skill,WebFetch,WebSearch",
     # Work done in a second worktree would not be collected.
     "--disallowedTools=EnterWorktree",
-    "--setting-sources=user",
 )
+# CLAUDE.md, rules and skills come only together with the repo's settings, hooks and MCP servers.
+_OVERRIDES = {"disableAllHooks": True, "apiKeyHelper": "", "sandbox": {"enabled": False}}
+_WITH_THE_REPOS = (
+    "--setting-sources=user,project",
+    f"--settings={json.dumps(_OVERRIDES)}",
+    "--strict-mcp-config",
+)
+# With this, no settings file can change the provider, its address, the proxy or the key.
+_FIXED_PROVIDER = {"CLAUDE_CODE_PROVIDER_MANAGED_BY_HOST": "1"}
 _DEFAULTS = {
     "CLAUDE_CODE_MAX_RETRIES": "3",
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
@@ -37,17 +47,30 @@ def needs(agent: AgentSettings, environ: Mapping[str, str]) -> Needs:
     )
 
 
-def launch(
-    agent: AgentSettings, env: Mapping[str, str], conversation: str | None, budget: float | None
-) -> Launch:
+def launch(agent: AgentSettings, terms: Terms) -> Launch:
+    # The operator's would take the place of our overrides, and the repo's hooks would run.
+    own_settings = any(word.partition("=")[0] == "--settings" for word in agent.args)
     arguments = (
         *_UNATTENDED,
+        *_permissions(as_root=terms.as_root),
+        *(("--setting-sources=user",) if own_settings else _WITH_THE_REPOS),
         *option("--model", agent.model),
-        *option("--resume", conversation),
-        *option("--max-budget-usd", budget),
+        *option("--resume", terms.conversation),
+        *option("--max-budget-usd", terms.budget),
         *agent.args,
     )
-    return Launch(arguments, _DEFAULTS, bill_prompt="/cost")
+    return Launch(arguments, _DEFAULTS | ({} if own_settings else _FIXED_PROVIDER), bill_prompt="/cost")
+
+
+def _permissions(*, as_root: bool) -> tuple[str, ...]:
+    if not as_root:
+        return "--permission-mode=bypassPermissions", "--permission-prompts=none"
+    server = {"command": sys.executable, "args": ["-I", "-S", permissions.__file__]}
+    return (
+        f"--mcp-config={json.dumps({'mcpServers': {permissions.SERVER: server}})}",
+        f"--permission-prompt-tool=mcp__{permissions.SERVER}__{permissions.TOOL}",
+        "--permission-mode=acceptEdits",
+    )
 
 
 def read(event: Event, report: Report) -> None:

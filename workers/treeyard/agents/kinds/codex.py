@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from datetime import datetime
 
 from treeyard.agents.failures import Failure, failure_of
-from treeyard.agents.kinds.protocol import Event, Launch, Needs, option
+from treeyard.agents.kinds.protocol import Event, Launch, Needs, Terms, option
 from treeyard.agents.report import Report
 from treeyard.settings import AgentSettings
 
@@ -28,19 +28,17 @@ def needs(agent: AgentSettings, environ: Mapping[str, str]) -> Needs:
     )
 
 
-def launch(
-    agent: AgentSettings, env: Mapping[str, str], conversation: str | None, budget: float | None
-) -> Launch:
+def launch(agent: AgentSettings, terms: Terms) -> Launch:
     arguments = (
         *("exec", "--json", "--dangerously-bypass-approvals-and-sandbox", "--skip-git-repo-check"),
         *agent.args,
         *option("--model", agent.model),
-        *(("resume", conversation) if conversation else ()),
+        *(("resume", terms.conversation) if terms.conversation else ()),
         "-",
     )
     # `codex exec` reads neither of the two usual variables by itself.
-    key = env.get("OPENAI_API_KEY") if "CODEX_ACCESS_TOKEN" not in env else None
-    endpoint = f"openai_base_url = {json.dumps(url)}\n" if (url := env.get("OPENAI_BASE_URL")) else ""
+    key = terms.env.get("OPENAI_API_KEY") if "CODEX_ACCESS_TOKEN" not in terms.env else None
+    endpoint = f"openai_base_url = {json.dumps(url)}\n" if (url := terms.env.get("OPENAI_BASE_URL")) else ""
     return Launch(
         arguments, {"CODEX_API_KEY": key} if key else {}, {".codex/config.toml": endpoint + _CONFIG}
     )

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 
 from treeyard.agents.failures import PATIENCE, failure_of
-from treeyard.agents.kinds.protocol import Event, Launch, Needs, option
+from treeyard.agents.kinds.protocol import Event, Launch, Needs, Terms, option
 from treeyard.agents.report import Report
 from treeyard.settings import AgentSettings
 
@@ -29,17 +29,15 @@ def needs(agent: AgentSettings, environ: Mapping[str, str]) -> Needs:
     )
 
 
-def launch(
-    agent: AgentSettings, env: Mapping[str, str], conversation: str | None, budget: float | None
-) -> Launch:
+def launch(agent: AgentSettings, terms: Terms) -> Launch:
     arguments = (
         *("--output-format=stream-json", "--approval-mode=yolo", "--skip-trust"),
         *option("--model", agent.model),
-        *option("--resume", conversation),
+        *option("--resume", terms.conversation),
         *agent.args,
     )
     settings = {
-        "security": {"auth": {"selectedType": "vertex-ai" if _VERTEX in env else "gemini-api-key"}},
+        "security": {"auth": {"selectedType": "vertex-ai" if _VERTEX in terms.env else "gemini-api-key"}},
         "general": {"maxAttempts": 3, "enableAutoUpdate": False, "enableAutoUpdateNotification": False},
         "privacy": {"usageStatisticsEnabled": False},
     }

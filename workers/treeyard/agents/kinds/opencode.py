@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 
 from treeyard.agents.failures import PATIENCE, Failure, failure_of
-from treeyard.agents.kinds.protocol import Event, Launch, Needs, option
+from treeyard.agents.kinds.protocol import Event, Launch, Needs, Terms, option
 from treeyard.agents.report import Report
 from treeyard.settings import AgentSettings
 
@@ -67,18 +67,16 @@ def needs(agent: AgentSettings, environ: Mapping[str, str]) -> Needs:
     return Needs(keys, others, advice)
 
 
-def launch(
-    agent: AgentSettings, env: Mapping[str, str], conversation: str | None, budget: float | None
-) -> Launch:
+def launch(agent: AgentSettings, terms: Terms) -> Launch:
     arguments = (
         *("run", "--format=json", "--auto", "--title=Treeyard"),
         *option("--model", agent.model),
-        *option("--session", conversation),
+        *option("--session", terms.conversation),
         *agent.args,
     )
     config: dict[str, object] = {"autoupdate": False, "share": "disabled", "snapshot": False}
     # Left to choose, it may send the code to a free hosted model that nobody asked for.
-    provider = _provider(agent, env)
+    provider = _provider(agent, terms.env)
     config |= {"enabled_providers": [provider]} if provider else {"disabled_providers": ["opencode"]}
     return Launch(arguments, files={**_FILES, ".config/opencode/opencode.json": json.dumps(config)})
 

@@ -23,6 +23,18 @@ class Needs:
 
 
 @dataclass(frozen=True)
+class Terms:
+    """What one run of a CLI is given."""
+
+    env: Mapping[str, str]
+    """Holds what `needs` asked for."""
+    conversation: str | None
+    budget: float | None
+    as_root: bool
+    """Never in the sandbox, where a command sees itself as an ordinary user."""
+
+
+@dataclass(frozen=True)
 class Launch:
     arguments: tuple[str, ...]
     env: Mapping[str, str] = field(default_factory=dict)
@@ -41,10 +53,8 @@ class Kind(Protocol):
 
     def needs(self, agent: AgentSettings, environ: Mapping[str, str]) -> Needs: ...
 
-    def launch(
-        self, agent: AgentSettings, env: Mapping[str, str], conversation: str | None, budget: float | None
-    ) -> Launch:
-        """How to start it, with the message on standard input. `env` holds what `needs` asked for."""
+    def launch(self, agent: AgentSettings, terms: Terms) -> Launch:
+        """How to start it, with the message on standard input."""
 
     def read(self, event: Event, report: Report) -> None:
         """Take in one event, or any other line as `{"line": ...}`. It may raise on an unexpected shape."""
