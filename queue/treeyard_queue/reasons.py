@@ -28,8 +28,8 @@ class Trait(Flag):
 
 
 _CODES = {
-    Trait.ROUND: "agent_failed bad_change conflict_markers file_too_large ignored_file out_of_scope "
-    "protected_path secret timeout unsupported_change",
+    Trait.ROUND: "agent_failed bad_change conflict_markers file_too_large filtered_path ignored_file "
+    "out_of_scope protected_path secret timeout unsupported_change",
     Trait.ROUND | Trait.RETURNS: "conflict gate_failed no_changes",
     Trait.ROUND | Trait.RETURNS | Trait.WAITS: "setup_failed",
     Trait.FAILS: "ambiguous_agent ambiguous_repo bad_glob dependency_failed rejected unknown_branch "

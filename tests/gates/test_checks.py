@@ -1,16 +1,21 @@
 """The built-in checks, on commits in a plain repo."""
 
+from pathlib import Path
+
 import pytest
 
 from tests.support.repos import commit, git, make_repo
 from treeyard.base.faults import WorkFailed
 from treeyard.gates import contents
 from treeyard.gates.checks import Rules, check_change, history_is_clean
+from treeyard.gates.filters import Filters
+from treeyard.git.conventions import Conventions
 from treeyard.git.objects import changes_between
 from treeyard.git.repository import Repository
 
 SECRET = "sk-4f9a01c2d4e5"
-RULES = Rules(allow=(), protected=(), secrets=(SECRET,), installed=frozenset())
+FILTERS = Filters(Conventions(Path("/"), None, {"core.attributesfile": "/dev/null"}), optional=())
+RULES = Rules(allow=(), protected=(), secrets=(SECRET,), installed=frozenset(), filters=FILTERS)
 
 
 @pytest.fixture

@@ -8,9 +8,11 @@ from treeyard.base.faults import WorkFailed
 from treeyard.base.masking import mask
 from treeyard.disk.mtimes import with_parents
 from treeyard.gates.contents import content_faults, secret_bytes
+from treeyard.gates.filters import FILTERED, FILTERED_ADVICE, Filters
 from treeyard.gates.scope import ignored_paths, paths_outside, protected_paths
 from treeyard.git.objects import PathChange, changes_between, read_objects
 from treeyard.git.repository import Repository
+from treeyard.git.rule_files import ATTRIBUTES, IGNORE, rule_files
 
 MAX_COMMITS = 100
 _LISTED = 100
@@ -19,7 +21,11 @@ _LISTED = 100
 _FAULTS = {
     "secret": ("The change holds a secret", "Remove the value, and read it from the environment instead."),
     "protected_path": ("The change touches protected paths", "Undo your changes to these paths."),
-    "ignored_file": ("The change adds files that the repo ignores", "Take them out with `git rm --cached`."),
+    "filtered_path": (FILTERED, FILTERED_ADVICE),
+    "ignored_file": (
+        "The change adds files that the repo ignores",
+        "Take them out with `git rm --cached`. Delete a link that stands in place of an ignored folder.",
+    ),
     "out_of_scope": ("The change touches paths outside `allow`", "Undo your changes to these paths."),
     "conflict_markers": (
         "The change holds conflict markers",
@@ -28,7 +34,7 @@ _FAULTS = {
     "file_too_large": ("The change adds files over 100 MiB", "Remove them."),
     "unsupported_change": (
         "The change adds a nested repository or an LFS pointer",
-        "Add plain files instead.",
+        "Add plain files instead. For a nested repository, delete its `.git`.",
     ),
 }
 
@@ -40,6 +46,7 @@ class Rules:
     secrets: Sequence[str]
     installed: Set[str]
     """What `setup` made. It counts as ignored, since a file committed there would hide the sweep's own."""
+    filters: Filters
 
 
 def check_change(git: Repository, base: str, changes: Sequence[PathChange], rules: Rules) -> None:
@@ -79,11 +86,13 @@ def history_is_clean(git: Repository, base: str, tip: str, rules: Rules) -> bool
 
 
 def _faults(git: Repository, base: str, changes: Sequence[PathChange], rules: Rules) -> dict[str, list[str]]:
-    added = [change.path for change in changes if change.added]
-    covering = {path for path in added if not rules.installed.isdisjoint(with_parents([path]))}
+    added = [change for change in changes if change.added]
+    covering = {c.path for c in added if not rules.installed.isdisjoint(with_parents([c.path]))}
+    files = rule_files(git, base, (change.path for change in changes), IGNORE, ATTRIBUTES)
     found = content_faults(git, changes, rules.secrets) | {
         "protected_path": protected_paths(changes, rules.protected),
-        "ignored_file": sorted(covering.union(ignored_paths(git, base, added))),
+        "filtered_path": rules.filters.bypassed(git, files, changes),
+        "ignored_file": sorted(covering | ignored_paths(git, files, added)),
         "out_of_scope": paths_outside(changes, rules.allow),
     }
     return {code: found[code] for code in _FAULTS if found.get(code)}

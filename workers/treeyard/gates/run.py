@@ -62,7 +62,7 @@ def gate_commit(
     logs: Logs,
 ) -> Verdict:
     """Gate `commit`, which is the target's commit `target` or is built on it, in a clean workspace."""
-    with scratch_workspace(context, commit, guard) as workspace:
+    with scratch_workspace(context, commit, guard, target=target) as workspace:
         try:
             seed(workspace, commit, logs("setup"), trusted=commit == target, target=target)
         except WorkFailed as error:

@@ -2,14 +2,16 @@
 
 import os
 import re
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path, PurePosixPath
+from contextlib import suppress
+from pathlib import Path
 
 from treeyard.base.faults import Transient
+from treeyard.ecosystems.known import DEPENDENCY_FOLDERS
 from treeyard.git.globs import Globs
-from treeyard.git.objects import PathChange, read_objects
+from treeyard.git.objects import SYMLINK, PathChange
 from treeyard.git.repository import Repository, join_nul, split_nul
+from treeyard.git.rule_files import IGNORE, RuleFiles, going_by
 from treeyard.git.user_config import configured_in
 from treeyard.settings import RepoSettings, Settings, shown
 
@@ -26,7 +28,6 @@ DEFAULT_PROTECTED = (
     "**/.claude/settings*.json",
     "**/treeyard.toml",
 )
-_SYMLINK = "120000"
 
 
 def protected_patterns(settings: Settings, repo: RepoSettings) -> tuple[str, ...]:
@@ -68,7 +69,7 @@ def protected_paths(changes: Sequence[PathChange], patterns: Sequence[str]) -> l
     def redirects(change: PathChange) -> bool:
         """A link in place of a folder decides what the protected files beneath it are."""
         starts = (f"{change.path.lower()}/", f"{change.path.lower().rpartition('/')[2]}/")
-        return change.mode == _SYMLINK and any(pattern.startswith(starts) for pattern in literal)
+        return change.mode == SYMLINK and any(pattern.startswith(starts) for pattern in literal)
 
     return [change.path for change in changes if change.path in protected or redirects(change)]
 
@@ -80,22 +81,31 @@ def paths_outside(changes: Sequence[PathChange], allow: Sequence[str]) -> list[s
     return [change.path for change in changes if change.path not in allowed]
 
 
-def ignored_paths(git: Repository, base: str, paths: Sequence[str]) -> list[str]:
-    """The rules of the target's commit `base` judge, so editing `.gitignore` permits nothing."""
-    folders = {folder for path in paths for folder in PurePosixPath(path).parents}
-    files = [str(folder / ".gitignore") for folder in folders if "\n" not in str(folder)]
-    found = read_objects(git, [f"{base}:{file}" for file in files])
-    rules = {file: content for file, content in zip(files, found, strict=True) if content}
-    if not rules:
-        return []
-    with tempfile.TemporaryDirectory() as tree:
-        for file, content in rules.items():
-            Path(tree, file).parent.mkdir(parents=True, exist_ok=True)
-            Path(tree, file).write_bytes(content)
-        # "./" keeps a name that starts with ":" from being read as pathspec magic.
-        checked = Repository(Path(tree), env={**git.env, "GIT_WORK_TREE": tree}).attempt(
-            "check-ignore", "--no-index", "--stdin", "-z", stdin=join_nul([f"./{path}" for path in paths])
-        )
+def ignored_paths(git: Repository, rules: RuleFiles, added: Sequence[PathChange]) -> set[str]:
+    """The target's `rules` judge, so editing `.gitignore` permits nothing.
+
+    A rule such as `node_modules/` covers only folders, but a link or a file there would take the folder's place.
+    """
+    named = {c.path for c in added if c.path.rpartition("/")[2] in DEPENDENCY_FOLDERS}
+    links = {change.path for change in added if change.mode == SYMLINK}
+    # `target` is also an ordinary word, so there it takes a rule to tell.
+    found = {path for path in named & links if path.rpartition("/")[2] != "target"}
+    if not added or not any(file.endswith(IGNORE) for file in rules):
+        return found
+    with going_by(git, rules) as view:
+        found |= _ignored(view, [change.path for change in added])
+        if stand_ins := sorted((named | links) - found):
+            for path in stand_ins:
+                with suppress(OSError):
+                    (view.path / path).mkdir(parents=True)
+            found |= _ignored(view, stand_ins)
+    return found
+
+
+def _ignored(view: Repository, paths: Sequence[str]) -> set[str]:
+    # "./" keeps a name that starts with ":" from being read as pathspec magic.
+    asked = join_nul([f"./{path}" for path in paths])
+    checked = view.attempt("check-ignore", "--no-index", "--stdin", "-z", stdin=asked)
     if checked.status not in (0, 1):
         raise Transient("git_failed", f"git check-ignore failed: {checked.complaint}")
-    return [path.removeprefix("./") for path in split_nul(checked.stdout)]
+    return {path.removeprefix("./") for path in split_nul(checked.stdout)}

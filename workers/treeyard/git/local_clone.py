@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -29,9 +29,9 @@ def shared_dir_of(url: str) -> Path | None:
     return git_dir if (git_dir / "objects").is_dir() else None
 
 
-def config_env(settings: Sequence[tuple[str, str]]) -> dict[str, str]:
+def config_env(settings: Sequence[tuple[str, str]], after: Mapping[str, str] = os.environ) -> dict[str, str]:
     """Settings for git, after those that the operator gave it the same way. `ps` does not show them."""
-    first = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
+    first = int(after.get("GIT_CONFIG_COUNT") or 0)
     env = {"GIT_CONFIG_COUNT": str(first + len(settings))}
     for number, (key, value) in enumerate(settings, first):
         env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}

@@ -9,6 +9,9 @@ from treeyard.base.faults import Transient
 from treeyard.git.objects import PathChange
 from treeyard.git.repository import Repository, split_nul
 
+CONFLICT_NOTICE = "first, and yours conflicts with them in:"
+"""Ends the first line of the feedback on a conflict, by which the pipeline knows it."""
+
 # A commit's date comes from its layer and its parent, not from the clock. So the same stack is the same
 # commits whenever and wherever it is built, and what gates said of them still holds.
 _STACK = """

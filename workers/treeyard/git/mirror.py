@@ -1,6 +1,7 @@
-"""A host's one copy of a repo: the target and gated candidates. Workspaces borrow its objects."""
+"""A host's one copy of a repo: the target, tags and gated candidates. Workspaces borrow its objects."""
 
 import hashlib
+import re
 import shutil
 import tempfile
 import time
@@ -9,15 +10,22 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+import structlog
+
 from treeyard.base.faults import Fatal, Transient, transient
 from treeyard.base.home import Home, write_atomically
 from treeyard.base.locks import Lock, hold
+from treeyard.base.process import Finished
+from treeyard.git.conventions import Conventions
 from treeyard.git.fetch import fetch
+from treeyard.git.local_clone import config_env
 from treeyard.git.objects import read_objects
 from treeyard.git.repository import Repository
+from treeyard.git.tags import ALL_TAGS, pack_tags
 from treeyard.settings import RepoSettings
 
 TARGET_REF = "refs/target"
+_NOT_A_TAGS_FAULT = re.compile(rb"Could not read from remote|unable to access|Authentication|find remote ref")
 
 # Only maintenance collects garbage, since only it knows what kept workspaces borrow.
 _CONFIG = """\
@@ -68,7 +76,14 @@ class Mirror:
     @property
     def online(self) -> Repository:
         """For commands that talk to the source."""
-        return Repository(self.path, operator_config=True, env={"GIT_DIR": str(self.path)})
+        # `core.hooksPath` does not switch off the hooks that the operator's config defines.
+        off = [(f"hook.{name}.enabled", "false") for name in self.conventions.hooks]
+        env = {"GIT_DIR": str(self.path)} | (config_env(off) if off else {})
+        return Repository(self.path, operator_config=True, env=env)
+
+    @property
+    def conventions(self) -> Conventions:
+        return Conventions.of(self.repo.local_path, self.path / "conventions.json")
 
     def lock(self) -> Lock:
         """Held while refs change or garbage is collected."""
@@ -81,7 +96,7 @@ class Mirror:
         return (self.path / "branch").read_text()
 
     def fetch_target(self, *refspecs: str) -> str:
-        """Bring the target up to date, with any further refs, and return its commit."""
+        """Bring the target and the tags up to date, with any further refs, and return its commit."""
         target = f"+refs/heads/{self.branch}:{TARGET_REF}"
         asked = time.time()
         with self.lock():
@@ -94,7 +109,7 @@ class Mirror:
             # Under the lock, a ref lock can only be what a killed git left.
             for stale in [*self.path.glob("*.lock"), *self.path.glob("refs/**/*.lock")]:
                 stale.unlink(missing_ok=True)
-            fetched = fetch(self.online, self.repo.url, [target, *refspecs])
+            fetched = self._fetch_with_tags([target, *refspecs])
             if f"couldn't find remote ref refs/heads/{self.branch}\n".encode() in fetched.stderr:
                 raise self._no_branch(self.branch)
             if not fetched.ok:
@@ -102,6 +117,17 @@ class Mirror:
             tip = self._target_commit()
             stamp.write_text(f"{began} {tip}\n")
             return tip
+
+    def _fetch_with_tags(self, refspecs: list[str]) -> Finished:
+        fetched = tried = fetch(self.online, self.repo.url, [*refspecs, ALL_TAGS], "--prune")
+        if not (tried.ok or tried.timed_out or _NOT_A_TAGS_FAULT.search(tried.stderr)):
+            # One damaged old tag must not stop all work.
+            fetched = fetch(self.online, self.repo.url, refspecs)
+            if fetched.ok:
+                structlog.get_logger().warning("cannot fetch the repo's tags", why=tried.complaint)
+        if fetched.ok:
+            pack_tags(self.git)
+        return fetched
 
     def fetch_candidate(self, task_id: str, commit: str) -> bool:
         """Whether the mirror has this candidate, once the remote has been asked for it."""
@@ -136,7 +162,12 @@ class Mirror:
             draft = Path(tempfile.mkdtemp(dir=self.path.parent, prefix="draft-"))
             try:
                 Repository(draft)(
-                    "init", "--quiet", "--bare", "--template=", f"--object-format={object_format}"
+                    "init",
+                    "--quiet",
+                    "--bare",
+                    "--template=",
+                    f"--object-format={object_format}",
+                    env={"GIT_DEFAULT_REF_FORMAT": "files"},
                 )
                 with (draft / "config").open("a") as config:
                     config.write(_CONFIG)

@@ -9,6 +9,7 @@ from treeyard.base.faults import Transient, transient
 from treeyard.git.repository import Repository, split_nul
 
 GITLINK = "160000"
+SYMLINK = "120000"
 LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 """How a file starts that stands in for one in Git LFS."""
 

@@ -3,6 +3,7 @@
 They stay out of the mirror, which every sandbox can read, since they may hold secrets until they are checked.
 """
 
+import re
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,9 @@ from treeyard.git.mirror import Mirror, candidate_ref
 from treeyard.git.repository import Repository
 
 MAX_PACK_BYTES = 1024**3
+_UNHIDE = (
+    "On the server, exempt candidates from hideRefs: git config --add transfer.hideRefs '!refs/treeyard'"
+)
 
 # --strict refuses malformed objects, and paths such as `.git` that would harm whoever checks them out.
 # A refusal ends the script with no output. Death by a signal is no refusal, and fails it.
@@ -59,9 +63,14 @@ class Quarantine:
             f"{commit}:{ref}",
         )
         if pushed.ok or b"(stale info)" in pushed.stdout:
+            # The push has shown that the ref was there already, as it is each time the sweep cannot find it.
+            if pushed.ok == bool(replacing) and not self.published(task_id):
+                raise Transient("push_refused", f"The remote takes {ref}, but does not show it. {_UNHIDE}")
             return pushed.ok
-        if b"[remote rejected]" in pushed.stdout:
-            raise transient("push_refused", f"The remote refuses a push to {ref}: {pushed.complaint}")
+        if refusal := re.search(r"\[remote rejected\] (.*)", pushed.text):
+            advice = f" {_UNHIDE}" * ("hidden ref" in refusal[1])
+            message = f"The remote refuses a push to {ref} {refusal[1]}.{advice}\n{pushed.complaint}"
+            raise transient("push_refused", message)
         raise self.mirror.unreachable(pushed.complaint)
 
     def published(self, task_id: str) -> str:

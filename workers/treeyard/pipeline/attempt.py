@@ -6,6 +6,7 @@ from functools import cached_property
 from treeyard.agents import secrets_of
 from treeyard.base.tasklog import TaskLog
 from treeyard.gates.checks import Rules
+from treeyard.gates.filters import Filters
 from treeyard.gates.scope import protected_patterns
 from treeyard.git.quarantine import Quarantine
 from treeyard.pipeline.journal import JOURNAL, Journal
@@ -44,7 +45,8 @@ class Attempt:
     @property
     def rules(self) -> Rules:
         workspace = self.workspace
-        return Rules(self.claim.contract.allow, self._protected, workspace.secrets, installed_in(workspace))
+        installed, filters = installed_in(workspace), Filters.of(self.context.mirror)
+        return Rules(self.claim.contract.allow, self._protected, workspace.secrets, installed, filters)
 
     @cached_property
     def _protected(self) -> tuple[str, ...]:

@@ -3,6 +3,7 @@
 import hashlib
 
 from treeyard.base.faults import Transient
+from treeyard.gates.links import links_made_to_leave
 from treeyard.gates.review import why_review
 from treeyard.gates.scope import paths_outside
 from treeyard.pipeline.attempt import Attempt
@@ -32,7 +33,8 @@ def push_candidate(attempt: Attempt, gated: Gated) -> Candidate:
         claim.renew(claim.store)
         if not quarantine.publish(claim.task.id, commit, replacing=found):
             raise Transient("push_refused", "The candidate's ref keeps moving on the remote.")
-    if review := why_review(attempt.context.repo, claim.contract, gated.changes):
+    links = links_made_to_leave(quarantine.git, journal.onto, gated.tree, gated.changes)
+    if review := why_review(attempt.context.repo, claim.contract, gated.changes, links):
         attempt.collector.note_what_gates_left(journal.onto)
     return Candidate(
         commit=commit,

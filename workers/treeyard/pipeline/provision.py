@@ -6,6 +6,7 @@ from treeyard.agents import Outcome
 from treeyard.base.faults import Fatal, MustWait, WorkFailed
 from treeyard.git.globs import Globs
 from treeyard.git.landed import Landed
+from treeyard.git.merge import CONFLICT_NOTICE
 from treeyard.pipeline.attempt import Attempt
 from treeyard.pipeline.journal import JOURNAL, AgentRun, Journal, this_boot
 from treeyard.templates.seed import seed
@@ -117,8 +118,18 @@ def _move(attempt: Attempt) -> None:
     if journal.moving:
         journal.conflicts = attempt.collector.move(journal.onto, *journal.moving)
         journal.moving, journal.unflushed_in = None, this_boot()
+        _skip_needless_round(attempt)
         attempt.save()
         attempt.log.note(f"Rebased onto {journal.onto[:10]}. Paths in conflict: {len(journal.conflicts)}.")
+
+
+def _skip_needless_round(attempt: Attempt) -> None:
+    """The sweep granted this round for a conflict. If the rebase has found none, the agent has nothing to do."""
+    journal, claim = attempt.journal, attempt.claim
+    for_conflict = (claim.feedback or "").partition("\n")[0].endswith(CONFLICT_NOTICE)
+    if for_conflict and not journal.conflicts and not (journal.run and journal.run.round == claim.task.round):
+        memory = journal.run.outcome.memory if journal.run else {}
+        journal.run = AgentRun(id="", round=claim.task.round, outcome=Outcome("done", memory=memory))
 
 
 def _seed(attempt: Attempt) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from treeyard.gates.run import Verdict
 from treeyard.git.landed import TASK_TRAILER
+from treeyard.git.merge import CONFLICT_NOTICE
 from treeyard.git.repository import split_nul
 from treeyard.sweep.sweeper import Sweeper
 from treeyard_queue import Task
@@ -19,7 +20,7 @@ def for_conflict(sweeper: Sweeper, task: Task, paths: Sequence[str]) -> str:
     listed = "".join(f"  {path}\n" for path in paths[:_MOST_PATHS])
     others = _landed_since(sweeper, task, sweeper.tip, paths) or _landed_since(sweeper, task, sweeper.tip)
     return (
-        f"Other changes reached {sweeper.mirror.branch} first, and yours conflicts with them in:\n{listed}\n"
+        f"Other changes reached {sweeper.mirror.branch} {CONFLICT_NOTICE}\n{listed}\n"
         "Resolve the conflicts so that both sides' intent is kept, and leave no conflict markers.\n\n"
         f"Your side: {task.title}\n\nThe other side, newest first:\n{others}"
     )

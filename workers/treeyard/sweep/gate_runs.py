@@ -47,11 +47,11 @@ class GateRuns:
         self._pool.shutdown()
 
     def remembered(self, car: TrainCar) -> Verdict | None:
-        """What an earlier run said of this very commit, so that a blocked sweep does not gate it again."""
-        store, repo = self._sweeper.store, self._sweeper.context.name
-        if all(store.verdict(repo, car.commit, gate)[0] for gate in self._fingerprints):
+        """What an earlier run said of this very commit and target, so that a blocked sweep does not gate it again."""
+        store, repo, target = self._sweeper.store, self._sweeper.context.name, self._sweeper.tip
+        if store.verdict(repo, car.commit, self._green_name(target))[0]:
             return Verdict()
-        failure = store.verdict(repo, car.commit, self._red_name(car))[1]
+        failure = store.verdict(repo, car.commit, self._red_name(car, target))[1]
         return Verdict.model_validate_json(failure) if failure else None
 
     def target_is_known_red(self) -> bool:
@@ -66,9 +66,9 @@ class GateRuns:
             verdict = self._judge(car, target, self._gates, guard)
             if verdict.green:
                 self._passed.add(car.commit)
-                store.record_green(repo, car.commit, self._fingerprints)
+                store.record_green(repo, car.commit, [self._green_name(target), *self._fingerprints])
             else:
-                store.record_red(repo, car.commit, self._red_name(car), verdict.model_dump_json())
+                store.record_red(repo, car.commit, self._red_name(car, target), verdict.model_dump_json())
             return verdict
 
         return self._submit(job)
@@ -127,6 +127,10 @@ class GateRuns:
         self._sweeper.count("sweep_gate_runs", result="green" if verdict.green else "red")
         return verdict
 
-    def _red_name(self, car: TrainCar) -> str:
+    def _green_name(self, target: str) -> str:
+        """A gate may check only what differs from the target, so its pass lets a commit land on no other."""
+        return f"{'+'.join(self._fingerprints)} on {target}"
+
+    def _red_name(self, car: TrainCar, target: str) -> str:
         """A task that is handed over again is judged afresh, even as the same commit."""
-        return f"{'+'.join(self._fingerprints)}@{car.task.updated_at}"
+        return f"{self._green_name(target)}@{car.task.updated_at}"

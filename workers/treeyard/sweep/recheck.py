@@ -5,6 +5,7 @@ It may have been made before the config was tightened, on a host with looser rul
 
 from collections.abc import Sequence
 
+from treeyard.gates.links import links_made_to_leave
 from treeyard.gates.review import why_review
 from treeyard.gates.scope import protected_paths, protected_patterns
 from treeyard.git.landed import Landed
@@ -39,7 +40,10 @@ class RuleCheck:
             message = f"The change touches paths that are now protected: {', '.join(map(ascii, paths[:20]))}."
             sweeper.send_back(task, "protected_path", message, f"{message} Undo your changes to these paths.")
             return True
-        if task.approved != task.change and (why := why_review(sweeper.context.repo, task.contract, changes)):
+        if task.approved == task.change:
+            return False
+        links = links_made_to_leave(sweeper.mirror.git, task.base or "", task.candidate or "", changes)
+        if why := why_review(sweeper.context.repo, task.contract, changes, links):
             sweeper.note(task.id, f"It now needs approval. {why}")
             sweeper.claim.hold_for_review(task, why)
             return True

@@ -4,10 +4,12 @@ import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from treeyard.gates.filters import FILTERED, FILTERED_ADVICE, Filters
 from treeyard.git.merge import Layer, changes_of, stack_commits, try_merge
 from treeyard.git.mirror import candidate_ref
 from treeyard.git.objects import HistoryUnknown, is_ancestor
 from treeyard.git.push import delete_mirror_refs, mirror_refs, remote_refs
+from treeyard.git.rule_files import ATTRIBUTES, going_by, is_attributes_file, rule_files
 from treeyard.sweep import feedback
 from treeyard.sweep.blame import mends_target
 from treeyard.sweep.landing.protocol import Landing
@@ -147,18 +149,20 @@ class Stack:
         """Add cars, and return how many of the tasks are dealt with."""
         sweeper, git = self.sweeper, self.sweeper.mirror.git
         top = self.cars[-1].commit if self.cars and self.landing.stacks else sweeper.tip
+        # Each merge goes by the attributes of the commit beneath it, so they are read again after an edit.
+        edits = (n for n, task in enumerate(tasks, 1) if any(map(is_attributes_file, paths[task.id])))
+        tasks, filters = tasks[: next(edits, None)], Filters.of(sweeper.mirror)
+        rules = rule_files(git, top, (path for task in tasks for path in paths[task.id]), ATTRIBUTES)
         layers = [Layer(t.candidate or "", commit_message(t), int(_ready_at(t))) for t in tasks]
         no_ff = sweeper.context.repo.merge == "no-ff"
-        commits = stack_commits(git, top, layers, no_ff=no_ff, identity=sweeper.identity)
+        with going_by(git, rules, filters.conventions) as merging:
+            commits = stack_commits(merging, top, layers, no_ff=no_ff, identity=sweeper.identity)
         made = [commit for commit in commits if commit]
         merged = dict(zip(made, changes_of(git, list(zip([top, *made], made, strict=False))), strict=True))
         for number, (task, commit) in enumerate(zip(tasks, commits, strict=True), 1):
             if commit is None:
                 self._send_back_if_unmergeable(task, sorted(paths[task.id]))
-            elif {change.path for change in merged[commit]} <= paths[task.id]:
-                self.cars.append(TrainCar(task, top, commit))
-                top = commit
-            else:
+            elif not {change.path for change in merged[commit]} <= paths[task.id]:
                 # Git followed a rename, to a path that no scope check has seen.
                 if top == sweeper.tip:
                     message = (
@@ -166,11 +170,23 @@ class Stack:
                     )
                     self._send_back(task, "paths_moved", message)
                 return number
+            elif bypassed := filters.bypassed(git, rules, merged[commit]):
+                message = f"{FILTERED}: {', '.join(map(ascii, bypassed[:20]))}."
+                sweeper.send_back(task, "filtered_path", message, f"{message}\n{FILTERED_ADVICE}")
+                self._result |= SweepResult(again=True)
+                return number
+            else:
+                self.cars.append(TrainCar(task, top, commit))
+                top = commit
         return len(tasks)
 
     def _send_back_if_unmergeable(self, task: Task, paths: Sequence[str]) -> None:
         sweeper, branch = self.sweeper, self.sweeper.mirror.branch
-        merge = try_merge(sweeper.mirror.git, sweeper.tip, task.candidate or "")
+        git = sweeper.mirror.git
+        with going_by(
+            git, rule_files(git, sweeper.tip, paths, ATTRIBUTES), sweeper.mirror.conventions
+        ) as merging:
+            merge = try_merge(merging, sweeper.tip, task.candidate or "")
         if merge.conflicts is not None:
             paths = merge.conflicts or paths
             message = f"It conflicts with {branch} in {', '.join(paths[:5])}{' and more' * (len(paths) > 5)}."

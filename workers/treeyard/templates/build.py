@@ -16,6 +16,7 @@ from treeyard.ecosystems.known import DOWNLOADS
 from treeyard.sandbox import Output
 from treeyard.templates.install import downloads_in, install
 from treeyard.templates.outputs import align_to
+from treeyard.templates.tags import Tags
 from treeyard.templates.template import MANIFEST, Manifest, Template
 from treeyard.workspace import Workspace
 from treeyard.workspace.context import RepoContext
@@ -41,7 +42,7 @@ def build(scratch: Workspace, output: Output, earlier: Template | None = None) -
     if earlier:
         copy(earlier.tree, scratch.work, earlier.manifest.paths)
         align_to(earlier, scratch.work, files)
-    built = install(scratch, commit, files, output, earlier)
+    built = install(scratch, commit, files, Tags.in_workspace(scratch, commit), output, earlier)
     built.tree.mkdir()
     for path in built.manifest.paths:
         move(scratch.work, built.tree, path)

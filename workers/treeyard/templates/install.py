@@ -21,12 +21,14 @@ from treeyard.settings import Command, argv_of, shown
 from treeyard.templates import snapshot
 from treeyard.templates.inputs import folders_read_whole, key_of
 from treeyard.templates.opened_files import watching
+from treeyard.templates.tags import Tags
 from treeyard.templates.template import MANIFEST, SOURCES, Manifest, Sources, Template, shared_templates
 from treeyard.workspace import RepoContext, Workspace, task_workspace
 from treeyard.workspace.workspace import PRIVATE
 
 DOWNLOADS_LIFE = 30 * 86400
 """Caches only grow, so they start afresh after this long."""
+_TAGS = "refs/tags"
 # An agent keeps its own state in these too, so only what `setup` put in them is ever replaced.
 _SHARED_IN_HOME = {".cache", ".config", ".local", ".local/bin", ".local/share", ".local/state"}
 # Owners look different in the sandbox, so a `git status` in `setup` would read, and make inputs of, all files.
@@ -38,7 +40,12 @@ _TRUST_INDEX = {
 
 
 def install(
-    workspace: Workspace, commit: str, files: Listing, output: Output, earlier: Template | None = None
+    workspace: Workspace,
+    commit: str,
+    files: Listing,
+    tags: Tags,
+    output: Output,
+    earlier: Template | None = None,
 ) -> Template:
     """Run `setup`, then `warm`, and undo what they did to tracked files.
 
@@ -48,7 +55,11 @@ def install(
     downloads_since = _prepare(workspace, earlier)
     snapshot.take_snapshot(workspace, commit, files)
     try:
-        with watching(workspace.work, files if context.repo.setup and not earlier else {}) as opened:
+        with (
+            watching(workspace.work, files if context.repo.setup and not earlier else {}) as opened,
+            # Git opens this folder to list tags, as `git describe` does, and not to look up one name.
+            watching(folder / "git", {_TAGS: ""}) as opened_in_git,
+        ):
             if context.repo.setup and not earlier:
                 _run(workspace, "setup", context.repo.setup, output)
     except (WorkFailed, MustWait):
@@ -76,6 +87,7 @@ def install(
         downloads_since=downloads_since,
         builds=context.repo.warm is not None,
         warm=warm,
+        tags=before.tags if before else tags.mark if _TAGS in opened_in_git else None,
     )
     basis = {p: files[p] for p in (files if context.repo.warm else manifest.read).keys() - set(left.altered)}
     Sources(files=basis, mtimes=read_mtimes(workspace.work, basis)).save(folder / SOURCES)

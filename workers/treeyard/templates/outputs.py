@@ -14,7 +14,7 @@ from treeyard.git.objects import Listing
 from treeyard.templates.snapshot import exclude_rules
 from treeyard.templates.template import Template
 from treeyard.workspace import Workspace
-from treeyard.workspace.checkout import EXCLUDES
+from treeyard.workspace.git_dir import EXCLUDES
 from treeyard.workspace.sandboxed_git import ignored_in
 
 HOMES = ("home", "agent-home")

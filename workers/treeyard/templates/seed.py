@@ -17,6 +17,7 @@ from treeyard.templates import outputs, snapshot
 from treeyard.templates.build import build, share_downloads, sole_builder
 from treeyard.templates.inputs import key_of
 from treeyard.templates.install import install, undo_unfinished_setup
+from treeyard.templates.tags import Tags
 from treeyard.templates.template import Template, matching, nearest_first
 from treeyard.workspace import Workspace, scratch_workspace
 from treeyard.workspace.workspace import PRIVATE
@@ -61,6 +62,7 @@ class SeedRequest:
     commit: str
     files: Listing
     key: str
+    tags: Tags
     git: Repository
     output: Output
     trusted: bool
@@ -90,9 +92,8 @@ def seed(
     files = pristine.files if pristine and pristine.commit == commit else list_files(git, commit)
     fresh = bool(pristine and pristine.commit == commit) and not (workspace.root / _RECORD).exists()
     try:
-        return _seed(
-            SeedRequest(workspace, commit, files, key_of(context, files), git, output, trusted, fresh), target
-        )
+        key, tags = key_of(context, files), Tags.in_workspace(workspace, target or commit)
+        return _seed(SeedRequest(workspace, commit, files, key, tags, git, output, trusted, fresh), target)
     finally:
         workspace.overlay_on(_lower_layers(workspace))
 
@@ -146,7 +147,10 @@ def _still_good(request: SeedRequest, seeded: SeedRecord) -> bool:
         return False
     # A task that comes back keeps the dependencies that its agent chose, unless the target's have moved.
     own = request.trusted and seeded.template == PRIVATE and seeded.target_key == request.key
-    if not (own or template.serves(request.key, request.files)):
+    if not (
+        (own and template.agrees_with(request.tags))
+        or template.serves(request.key, request.files, request.tags)
+    ):
         return False
     if not request.trusted:
         outputs.outdate_changes(template, workspace.work, request.files)
@@ -207,7 +211,9 @@ def _shared_template(request: SeedRequest, target: str | None) -> Template | Non
     workspace, context = request.workspace, request.workspace.context
 
     def find() -> Template | None:
-        found = nearest_first(matching(context.home, request.key, request.files), request.git, request.commit)
+        found = nearest_first(
+            matching(context.home, request.key, request.files, request.tags), request.git, request.commit
+        )
         return next((each for each in found if each.pin(workspace)), None)
 
     if (template := find()) or target is None:
@@ -216,7 +222,7 @@ def _shared_template(request: SeedRequest, target: str | None) -> Template | Non
     if key_of(context, files) != request.key:
         return None
     with sole_builder(context, request.key, workspace.guard):
-        if not matching(context.home, request.key, files):
+        if not matching(context.home, request.key, files, Tags.in_mirror(context.mirror, target)):
             # A change may be what mends the target's `setup`.
             forgiven = () if request.trusted else (WorkFailed,)
             with (
@@ -229,10 +235,10 @@ def _shared_template(request: SeedRequest, target: str | None) -> Template | Non
 
 def _install_here(request: SeedRequest) -> Template:
     workspace, context = request.workspace, request.workspace.context
-    private = install(workspace, request.commit, request.files, request.output)
+    private = install(workspace, request.commit, request.files, request.tags, request.output)
     if request.trusted and request.fresh:
         with sole_builder(context, request.key, workspace.guard):
-            if not matching(context.home, request.key, request.files):
+            if not matching(context.home, request.key, request.files, request.tags):
                 share_downloads(workspace, private)
     return private
 

@@ -12,6 +12,7 @@ from treeyard.disk.mtimes import Mtimes, with_parents
 from treeyard.git.objects import Listing
 from treeyard.git.repository import Repository
 from treeyard.templates.inputs import folder_of, has_inputs
+from treeyard.templates.tags import Tags
 from treeyard.workspace import Workspace
 
 MANIFEST = "template.json"
@@ -43,6 +44,8 @@ class Manifest(Stored):
     """Whether it succeeded."""
     movable: bool = True
     """False where the outputs hold the path at which they were built. The download caches still serve."""
+    tags: str | None = ""
+    """The `Tags.mark` of those that `setup` listed, or None if it did not. The first release showed it no tags."""
 
 
 class Sources(Stored):
@@ -83,10 +86,13 @@ class Template:
         """False if the machine went down before the files were known to be on disk."""
         return (self.folder / SYNCED).exists() or self.manifest.built > psutil.boot_time()
 
-    def serves(self, key: str, files: Listing) -> bool:
+    def agrees_with(self, tags: Tags) -> bool:
+        return self.manifest.tags is None or self.manifest.tags == tags.mark
+
+    def serves(self, key: str, files: Listing, tags: Tags) -> bool:
         """Whether a commit has all the inputs that made this template, and a place for each output."""
         made = self.manifest
-        if made.key != key or not has_inputs(files, made.read, made.read_whole):
+        if made.key != key or not has_inputs(files, made.read, made.read_whole) or not self.agrees_with(tags):
             return False
         folders = with_parents({folder_of(path) for path in files}) | {""}
         return all(folder_of(p) in folders and p not in folders and p not in files for p in made.paths)
@@ -105,8 +111,8 @@ def shared_templates(home: Home, key: str = "") -> list[Template]:
     return sorted(found, key=lambda template: -template.manifest.built)
 
 
-def matching(home: Home, key: str, files: Listing) -> list[Template]:
-    return [found for found in shared_templates(home, key) if found.intact and found.serves(key, files)]
+def matching(home: Home, key: str, files: Listing, tags: Tags) -> list[Template]:
+    return [found for found in shared_templates(home, key) if found.intact and found.serves(key, files, tags)]
 
 
 def nearest_first(templates: list[Template], git: Repository, commit: str) -> list[Template]:

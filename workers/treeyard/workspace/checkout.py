@@ -9,19 +9,20 @@ from treeyard.git.index import refresh_unread
 from treeyard.git.mirror import Mirror
 from treeyard.git.objects import GITLINK, LFS_POINTER, Listing, is_plain_file, parse_listing
 from treeyard.git.repository import Repository, split_nul
-from treeyard.git.shallow import shallow_files
+from treeyard.git.tags import packed_tags
 from treeyard.hooks.env_file import ENV_FILE
+from treeyard.workspace.git_dir import TAGS, write_git_dir
 from treeyard.workspace.workspace import FOLDERS, RECORD, Pristine, Workspace, WorkspaceRecord
-
-EXCLUDES = "excludes"
-"""A file in the inbox that names, for git, what `setup` left and the repo does not ignore."""
 
 _CHECK_OUT = "git -c checkout.workers=0 read-tree --reset -u HEAD; exec git ls-tree -r -z HEAD"
 
 
-def check_out(workspace: Workspace, commit: str, branch: str, owner: str | None = None) -> None:
+def check_out(
+    workspace: Workspace, commit: str, branch: str, owner: str | None = None, *, target: str | None = None
+) -> None:
     """Make the folders, then the branch, then the worktree. Starts afresh after a run cut short.
 
+    `target` is the target's commit that `commit` is built on, if it is not the target's own.
     A workspace that exists may hold work, and is left as it is. Raises `Fatal("unsupported_repo")`.
     """
     if workspace.exists:
@@ -31,7 +32,7 @@ def check_out(workspace: Workspace, commit: str, branch: str, owner: str | None 
         throw_away(context.home, root / name)
     for name in FOLDERS:
         (root / name).mkdir(parents=True)
-    files = _fill(root, context.mirror, commit, branch)
+    files = _fill(root, context.mirror, commit, branch, target or commit)
     record = WorkspaceRecord(
         repo=context.name, commit=commit, secret=token_hex(24), owner=owner, tracks_env_file=ENV_FILE in files
     )
@@ -50,33 +51,20 @@ def mark_unchanged(workspace: Workspace, *, backdate: bool) -> bool:
     return pristine is not None
 
 
-def _fill(root: Path, mirror: Mirror, commit: str, branch: str) -> Listing:
+def _fill(root: Path, mirror: Mirror, commit: str, branch: str, target: str) -> Listing:
     """No agent has been here yet, so git runs on the host."""
     (root / "objects").symlink_to(mirror.objects)
-    for name, text in (git_files(commit, branch, mirror.branch) | shallow_files(mirror.path)).items():
-        (root / "git" / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / "git" / name).write_text(text)
+    write_git_dir(root / "git", mirror, branch, commit, target)
+    (root / "git" / "objects" / "info" / "alternates").write_text("../../objects\n")
+    if tags := packed_tags(mirror.path):
+        (root / "inbox" / TAGS).write_bytes(tags)
+        (root / "git" / "packed-refs").write_bytes(tags)
     (root / "work" / ".git").write_text("gitdir: ../git\n")
     git = Repository(root / "work")
     listing = parse_listing(git.script(_CHECK_OUT).stdout)
     _refuse_submodules(listing)
     _refuse_lfs_pointers(git, listing)
     return listing
-
-
-def git_files(commit: str, branch: str, target: str) -> dict[str, str]:
-    """The text files of a fresh private git directory. Relative paths hold inside the sandbox and out."""
-    sha256 = "[extensions]\nobjectFormat = sha256\n" if len(commit) == 64 else ""
-    return {
-        "HEAD": f"ref: refs/heads/{branch}\n",
-        f"refs/heads/{branch}": f"{commit}\n",
-        f"refs/heads/{target}": f"{commit}\n",
-        "objects/info/alternates": "../../objects\n",
-        "info/exclude": f"/{ENV_FILE}\n",
-        "config": f"[core]\nrepositoryFormatVersion = {int(bool(sha256))}\nbare = false\n"
-        f"excludesFile = ../inbox/{EXCLUDES}\n{sha256}"
-        "[gc]\nauto = 0\n[user]\nname = Treeyard\nemail = treeyard@localhost\n",
-    }
 
 
 def _refuse_submodules(listing: Listing) -> None:

@@ -12,8 +12,8 @@ from treeyard.base.faults import WorkFailed
 from treeyard.base.tree import delete
 from treeyard.disk.space import disk_full, disk_is_to_blame
 from treeyard.git.repository import TIMEOUT
-from treeyard.git.shallow import shallow_files
-from treeyard.workspace.checkout import git_files
+from treeyard.git.tags import packed_tags
+from treeyard.workspace.git_dir import TAGS, given_tags, target_refs, write_git_dir
 from treeyard.workspace.workspace import Workspace
 
 _SCRIPT = Path(__file__).with_suffix(".sh").read_text()
@@ -81,17 +81,20 @@ class Collector:
         for name in ("git", "result", "pack", "errors"):
             delete(outbox, name)
         mirror = workspace.context.mirror
-        for name, text in (git_files(onto, self.branch, mirror.branch) | shallow_files(mirror.path)).items():
-            (outbox / "git" / name).parent.mkdir(parents=True, exist_ok=True)
-            (outbox / "git" / name).write_text(text)
-        (outbox / "git" / "objects" / "info" / "alternates").unlink()
+        write_git_dir(outbox / "git", mirror, self.branch, onto, onto)
+        if step[0] in ("collect", "move") and (tags := packed_tags(mirror.path)) != given_tags(
+            workspace.root
+        ):
+            delete(outbox, "new-tags")
+            (outbox / "new-tags").touch()
+            workspace.give(TAGS, tags)
         (outbox / "result").write_text("")
-        folders = {"own": "git", "outbox": "outbox", "objects": "objects"}
+        folders = {"own": "git", "inbox": "inbox", "outbox": "outbox", "objects": "objects"}
         env = {variable: str(workspace.inside(name)) for variable, name in folders.items()}
         env |= {
             "onto": onto,
             "branch": self.branch,
-            "target": workspace.context.mirror.branch,
+            "target_refs": " ".join(target_refs(mirror)),
             "subject": self.subject,
         }
         said = Excerpt()

@@ -13,6 +13,7 @@ export GIT_ALTERNATE_OBJECT_DIRECTORIES="\"$objects\"" GIT_LITERAL_PATHSPECS=1 G
 # No transport: asked for a missing object, git would run whatever the agent's config names to fetch it.
 export GIT_ALLOW_PROTOCOL=
 safe=$outbox/git
+export GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0=core.attributesFile GIT_CONFIG_VALUE_0="$safe/info/global-attributes"
 
 ours() { GIT_DIR=$safe GIT_OBJECT_DIRECTORY=$own/objects GIT_INDEX_FILE=$own/index git "$@"; }
 theirs() { GIT_DIR=$own git -c core.hooksPath=/dev/null -c core.fsmonitor=false "$@"; }
@@ -26,7 +27,27 @@ settle() {
     [ ! -e "$own/shallow" ] || rm -rf "$own/shallow"
     [ ! -f "$safe/shallow" ] || cp "$safe/shallow" "$own/shallow"
     theirs symbolic-ref HEAD "refs/heads/$branch"
-    printf 'update refs/heads/%s %s\n' "$branch" "$1" "$target" "$onto" | theirs update-ref --create-reflog --stdin
+    [ ! -e "$outbox/new-tags" ] || take_tags
+    {
+        echo "update refs/heads/$branch $1"
+        for ref in $target_refs; do echo "update $ref $onto"; done
+    } | theirs update-ref --no-deref --create-reflog --stdin
+}
+
+# The repo's tags as they now are, beside any other refs that the agent has packed. Git sorts a file with no heading.
+take_tags() {
+    { grep -asv -e '^[#^]' -e ' refs/tags/' "$own/packed-refs" || true; } >"$safe/refs-now"
+    if [ -s "$safe/refs-now" ]; then sed '/^#/d' "$inbox/tags"; else cat "$inbox/tags"; fi >>"$safe/refs-now"
+    mv "$safe/refs-now" "$own/packed-refs"
+    rm "$outbox/new-tags"
+}
+
+# Git keeps a nested repository's entry after its `.git` has gone, and overlooks the files that are left.
+forget_new_gitlinks() {
+    ours diff-index --cached -z --no-renames --diff-filter=AT "$onto" >"$safe/added"
+    grep -aq ' 160000 ' "$safe/added" || return 0
+    xargs -0 sh -c 'while [ $# -gt 1 ]; do case $1 in *" 160000 "*) printf "%s\0" "$2" ;; esac; shift 2; done' sh \
+        <"$safe/added" | ours update-index -z --force-remove --stdin
 }
 
 # A file that was committed with CRLF before its attributes said `text` looks modified in every checkout.
@@ -57,6 +78,7 @@ collect() {
     fi
     # An edit counts even if git was told to overlook the file. One that a sparse checkout hides is no deletion.
     ours -c core.sparseCheckout=true update-index -q --unmerged --really-refresh >/dev/null
+    forget_new_gitlinks
     add_files
     files=$(ours write-tree)
     tree=$files parent=$head
@@ -93,6 +115,7 @@ rebuild() {
     cp -R "$safe/." "$own"
     mkdir -p "$own/objects/info"
     echo ../../objects >"$own/objects/info/alternates"
+    [ ! -f "$inbox/tags" ] || touch "$outbox/new-tags"
 }
 
 note() {

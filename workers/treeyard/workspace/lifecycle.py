@@ -63,15 +63,19 @@ def task_workspace(context: RepoContext, task_id: str, guard: LeaseGuard) -> Ite
 
 @contextmanager
 def scratch_workspace(
-    context: RepoContext, commit: str, guard: LeaseGuard, *, resources: bool = True
+    context: RepoContext, commit: str, guard: LeaseGuard, *, target: str | None = None, resources: bool = True
 ) -> Iterator[Workspace]:
-    """A checkout of a commit of the mirror. It holds nobody's work, and is discarded on the way out."""
+    """A checkout of a commit of the mirror. It holds nobody's work, and is discarded on the way out.
+
+    `target` is the target's commit that it is built on, if it is not the target's own.
+    """
     root = context.home.scratch / f"scratch-{token_hex(8)}"
     lock = try_lock(context.home, root)
     assert lock, "nobody else knows this name"
     with held(context, root, guard, lock) as workspace:
         try:
-            check_out(workspace, commit, context.mirror.branch)
+            branch = context.mirror.branch if target in (None, commit) else "treeyard-sweep"
+            check_out(workspace, commit, branch, target=target)
             if resources:
                 acquire(workspace)
             yield workspace

@@ -9,6 +9,7 @@ from treeyard.git.objects import list_files
 from treeyard.maintenance.duty import DutyContext
 from treeyard.templates.build import build
 from treeyard.templates.inputs import key_of
+from treeyard.templates.tags import Tags
 from treeyard.templates.template import MANIFEST, matching, nearest_first, shared_templates
 from treeyard.workspace import RepoContext, scratch_workspace
 
@@ -28,7 +29,8 @@ def _refresh(duty: DutyContext, context: RepoContext, used: float) -> None:
     """New inputs are left to the first task that needs them, which should not wait on idle priority."""
     target = context.mirror.fetch_target()
     files = list_files(context.mirror.git, target)
-    fit = [each for each in matching(context.home, key_of(context, files), files) if each.manifest.movable]
+    found = matching(context.home, key_of(context, files), files, Tags.in_mirror(context.mirror, target))
+    fit = [each for each in found if each.manifest.movable]
     if not fit or any(each.manifest.commit == target for each in fit):
         return
     earlier = nearest_first(fit, context.mirror.git, target)[0]
