@@ -49,6 +49,12 @@ def test_what_is_no_plain_version_of_the_checks_pins_nothing(files):
     assert recipe(PNPM | files).setup == ["pnpm install --frozen-lockfile"]
 
 
+def test_a_prerelease_is_a_version_too():
+    assert (
+        recipe({"package.json": package("a", packageManager="pnpm@11.0.0-rc.1")}).setup[0].endswith("-rc.1")
+    )
+
+
 def test_a_modern_yarn_comes_from_its_own_package():
     found = recipe({"package.json": package("a", packageManager="yarn@4.5.0"), "yarn.lock": ""})
     assert found.setup[0].endswith(" @yarnpkg/cli-dist@4.5.0")

@@ -68,3 +68,14 @@ def test_the_first_config_works(kind, treeyard, tmp_path, monkeypatch):
     assert outcomes == [("failed", "gate_failed"), ("landed", None)], said.err + treeyard("logs", "good").out
     assert git(repo, "show", "--name-only", "--format=") == source
     assert f"Changes land on main in {repo}, on this machine." in said.err
+
+
+def test_a_gate_can_test_the_keys_of_a_terminal_prompt(make_inline_yard):
+    need(shutil.which("node"), "node")
+    script = (
+        "const io = new (require('stream').PassThrough)();"
+        "const line = require('readline').createInterface({input: io, terminal: true});"
+        "line.write('ab'); line.write(null, {name: 'left'}); process.exit(line.cursor - 1)"
+    )
+    yard = make_inline_yard(gates={"keys": ["node", "-e", script]})
+    yard.cli("doctor", "--gates")

@@ -11,7 +11,7 @@ OWN_TOOLS_FIRST = 'export PATH="$HOME/.local/bin:$PATH" && '
 """A task's PATH ends with that folder, so otherwise the host's version of a tool would win."""
 ACTIVATE = ". .venv/bin/activate && "
 
-_VERSION = re.compile(r"[v=^~]*(\d+(?:\.\d+){0,2})(?:\.[x*])*")
+_VERSION = re.compile(r"[v=^~]*(\d+(?:\.\d+){0,2}(?:-[\w.]+)?)(?:\.[x*])*", re.ASCII)
 _VERSION_FILES = {
     "node": (".nvmrc", ".node-version"),
     "python": (".python-version",),
@@ -31,7 +31,7 @@ _NEWEST_PYTHON = 15
 @dataclass(frozen=True)
 class Pin:
     version: str
-    """Digits and dots only, so it is safe in a command."""
+    """It holds nothing that a shell would act on."""
     source: str
 
     @property

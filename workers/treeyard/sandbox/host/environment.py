@@ -55,7 +55,8 @@ def for_command(
     settings: Settings, base: Mapping[str, str], given: Mapping[str, str], home: Path, tmp: Path
 ) -> dict[str, str]:
     """The whole environment. Whoever asks, it holds nothing that opens Redis or the HTTP API."""
-    env = {"CI": "true", "TERM": "dumb", "LANG": "C.UTF-8", "GIT_TERMINAL_PROMPT": "0", **base}
+    # Not "dumb": Node's readline then ignores the arrow keys, which fails tests that pass in any terminal.
+    env = {"CI": "true", "TERM": "xterm", "LANG": "C.UTF-8", "GIT_TERMINAL_PROMPT": "0", **base}
     env |= {"HOME": str(home), "TMPDIR": str(tmp)}
     # Last, so that what a command installs there cannot stand in for git or the agent's CLI.
     env["PATH"] = ":".join([base["PATH"], *(str(home / folder) for folder in _PRIVATE_BINS)])
