@@ -42,6 +42,8 @@ class Job:
 
     Whoever gives this reads the output by lines, so standard error is then put only between them.
     """
+    checkout: Path | None = None
+    """The operator's checkout that the worktree stands for. Shared paths beside it are beside the worktree."""
 
 
 @dataclass(frozen=True)

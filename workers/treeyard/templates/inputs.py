@@ -35,6 +35,8 @@ def key_of(context: RepoContext, files: Listing) -> str:
         {name: value.strip() in secret or value for name, value in context.setup_env.items()},
         [_build_of(runtime) for runtime in RUNTIMES],
         declared_inputs(repo, files),
+        # `setup` finds these in its HOME and beside its worktree, and so may not install them.
+        *map(str, sorted({*context.settings.sandbox.readable, *context.settings.sandbox.writable})),
     ]
     return hashlib.sha256(json.dumps(recipe).encode()).hexdigest()[:20]
 

@@ -1,5 +1,6 @@
 """A workspace that this process holds: its record, its folders, and running commands in them."""
 
+import os
 import socket
 import threading
 import time
@@ -155,10 +156,24 @@ class Workspace:
         given = self.acquired.env if self.acquired and role in ("agent", "gate") else {}
         whole, masked = {**given, **(env or {})}, (*secrets, *self.secrets)
         job = Job(
-            argv, self._mounts(role), timeout, whole, stdin, stall_timeout, role != "git", masked, finished
+            argv,
+            self._mounts(role),
+            timeout,
+            whole,
+            stdin,
+            stall_timeout,
+            role != "git",
+            masked,
+            finished,
+            self._checkout,
         )
         locks = (*self.guard.locks, *(pin.fileno() for pin in self._pins.values()))
         return self.context.sandbox.run(job, replace(self.guard, locks=locks), output)
+
+    @property
+    def _checkout(self) -> Path | None:
+        folders = (self.context.repo.local_path, self.context.settings.folder)
+        return next((folder for folder in folders if folder and os.path.exists(folder / ".git")), None)
 
     def _mounts(self, role: Role) -> tuple[Mount, ...]:
         if role == "setup":

@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from treeyard.sandbox.bubblewrap.view import ViewEntry
+from treeyard.sandbox.host.shared_paths import Links, outermost
 from treeyard.sandbox.host.survey import HostSurvey
 from treeyard.sandbox.host.toolchains import under
 from treeyard.sandbox.protocol import Mount
@@ -16,6 +17,10 @@ from treeyard.sandbox.protocol import Mount
 Option = str | bytes
 ROOT = Path("/treeyard")
 TMP = Path("/tmp")
+_OWN_PLACES = (
+    *(ROOT / name for name in ("work", "git", "home", "tmp", "objects", "inbox", "outbox")),
+    *map(Path, ("/proc", "/dev", "/etc", "/tmp", "/var/tmp")),
+)
 _PUBLIC = ("--perms", "0644")
 _SLIRP_RESOLVER = b"10.0.2.3"
 _OUT_OF_REACH = (b"127.", b"0.", b"169.254.", b"10.0.2.")
@@ -73,6 +78,17 @@ def options(
     yield from ("--chdir", str(ROOT / "work") if any(mount.name == "work" for mount in mounts) else "/")
     for variable, value in {"USER": name, "LOGNAME": name, **env}.items():
         yield from ("--setenv", variable, value)
+
+
+def neighbours(links: Links, view: Sequence[ViewEntry]) -> list[ViewEntry]:
+    """Links beside the worktree, where nothing else is. They are on the read-only root, out of a command's reach."""
+    taken = [*_OWN_PLACES, *(entry.path for entry in view)]
+    ways = {folder for path in taken for folder in (path, *path.parents)}
+    places = {Path(os.path.normpath(ROOT / "work" / place)): target for place, target in links.items()}
+    free = {
+        place: target for place, target in places.items() if place not in ways and not under(place, taken)
+    }
+    return [ViewEntry(place, "link", str(target)) for place, target in outermost(free).items()]
 
 
 def _shown(view: Sequence[ViewEntry], sealed: list[str]) -> Iterator[Option]:

@@ -10,7 +10,7 @@ from treeyard.base.faults import Transient
 from treeyard.base.lease_guard import LeaseGuard
 from treeyard.sandbox import exposure
 from treeyard.sandbox.bubblewrap import diagnosis, view
-from treeyard.sandbox.bubblewrap.options import ROOT, TMP, identity, options
+from treeyard.sandbox.bubblewrap.options import ROOT, TMP, identity, neighbours, options
 from treeyard.sandbox.host import environment
 from treeyard.sandbox.host.survey import HostSurvey
 from treeyard.sandbox.protocol import Exit, Job, Mount, Output
@@ -80,6 +80,7 @@ class Bubblewrap:
         tmp = ROOT / "tmp" if "tmp" in names else TMP
         env = environment.for_command(self._settings, self._host.env, job.env, home, tmp)
         shown = self._view if job.network else view.for_git(self._view)
+        shown = [*shown, *neighbours(self._host.beside(job), shown)]
         plan.options = tuple(options(self._host, shown, job.mounts, env, slirp=bool(plan.slirp)))
         return Runner(plan, job, guard, output).run()
 

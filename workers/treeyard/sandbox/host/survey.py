@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from treeyard.base.tree import open_parent, opened
-from treeyard.sandbox.host import environment, registries
+from treeyard.sandbox.host import environment, registries, shared_paths
 from treeyard.sandbox.host.editable import editables
 from treeyard.sandbox.host.toolchains import Toolchains, real
 from treeyard.sandbox.protocol import Job
@@ -35,6 +35,7 @@ class HostSurvey:
         for path in registries.paths_named_in(mirrors):
             self.tools.add(path)
         self._home_files = mirrors | self.tools.home_files
+        self._sandbox = settings.sandbox
 
     def prepare(self, job: Job) -> None:
         """Ready a job's folders, whatever an earlier command did to them."""
@@ -43,7 +44,12 @@ class HostSurvey:
                 if mount.writable and (mode := mount.source.stat().st_mode) & 0o700 != 0o700:
                     mount.source.chmod(mode | 0o700)
             if mount.name == "home" and job.network:
+                shared_paths.put_links(mount.source, shared_paths.links_in_home(self._sandbox, self.homes[0]))
                 self._add_config_files(mount.source, mount.lower)
+
+    def beside(self, job: Job) -> shared_paths.Links:
+        """Treeyard's own git work needs none."""
+        return shared_paths.links_beside(self._sandbox, job.checkout) if job.network else {}
 
     def _add_config_files(self, home: Path, lower: Path | None) -> None:
         """Add the config files that a private HOME lacks. It is the agent's, so no link in it is followed."""

@@ -2,12 +2,15 @@
 
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 
 from treeyard.base.faults import Transient
 from treeyard.base.lease_guard import LeaseGuard
 from treeyard.sandbox.host import environment
+from treeyard.sandbox.host.shared_paths import Links
 from treeyard.sandbox.host.survey import HostSurvey
 from treeyard.sandbox.protocol import Exit, Job, Mount, Output
 from treeyard.sandbox.runner import Runner, plan_for
@@ -56,7 +59,7 @@ class Unconfined:
         leftovers.end_abandoned(self._notes)
         running = Runner(plan, job, guard, output)
         try:
-            with leftovers.noted(self._notes, work) as (marks, lock):
+            with leftovers.noted(self._notes, work) as (marks, lock), _linked(work, self._host.beside(job)):
                 plan.env[leftovers.MARK] = marks.mark
                 plan.locks += (lock,)
                 try:
@@ -77,3 +80,19 @@ class Unconfined:
     @property
     def _notes(self) -> Path:
         return self._settings.state.run / "commands"
+
+
+@contextmanager
+def _linked(work: Path, links: Links) -> Iterator[None]:
+    """Only right beside the worktree, and only meanwhile, since Treeyard keeps its own files there too."""
+    places = {
+        work.parent / place.name: target for place, target in links.items() if place.parent == Path("..")
+    }
+    for place, target in places.items():
+        with suppress(FileExistsError):
+            place.symlink_to(target)
+    try:
+        yield
+    finally:
+        for place in filter(Path.is_symlink, places):
+            place.unlink(missing_ok=True)
