@@ -48,7 +48,7 @@ _CONFIG = """\
 
 `treeyard init` writes a first `treeyard.toml`, and `treeyard doctor --gates` tries it out. The file is found by
 `--config`, by `TREEYARD_CONFIG`, or from the current folder upward. It is the operator's, and is never read from a
-task's branch. Workers read it when they start.
+task's branch. You can [change it](changing-config.md) while Treeyard runs.
 
 ```toml
 max_concurrent = 6

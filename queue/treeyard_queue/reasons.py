@@ -41,7 +41,8 @@ _CODES = {
     Trait.WAITS | Trait.CLEARS: "no_ports rate_limited template_busy workspace_busy",
     Trait.WAITS | Trait.NEEDS_PERSON: "bad_credentials",
     Trait.HOLDS: "checkout_blocked history_unknown needs_approval no_workers push_unsettled",
-    Trait.HOLDS | Trait.NEEDS_PERSON: "paused sandbox_unavailable unknown_agent unknown_repo",
+    Trait.HOLDS
+    | Trait.NEEDS_PERSON: "config_mismatch config_pending paused sandbox_unavailable unknown_agent unknown_repo",
     Trait.HOLDS | Trait.ROUTINE: "no_slot waiting_for",
     Trait.RETURNS: "candidate_lost paths_moved target_rewound",
     Trait.NOTE: "cancelled hook_failed",

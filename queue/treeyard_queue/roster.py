@@ -18,6 +18,20 @@ class AgentLimits:
 
 
 @dataclass(frozen=True)
+class Standing:
+    """How a host stands with one repo. Each reason is a code and a message."""
+
+    binding: str | None = None
+    """The id of the binding that the host has confirmed."""
+    demands: Sequence[str] = ()
+    exceptions: Sequence[str] = ()
+    mismatch: tuple[str, str] | None = None
+    """Why it may do nothing with the repo."""
+    held: tuple[str, str] | None = None
+    """Why it may not land."""
+
+
+@dataclass(frozen=True)
 class Announcement:
     """The part of a host's config that the queue acts on."""
 
@@ -27,6 +41,19 @@ class Announcement:
     max_queued: int = limits.MAX_QUEUED
     keep_tasks: float = 30 * 86400
     keep_logs: float = 7 * 86400
+    standings: Mapping[str, Standing] | None = None
+    """For each of `repos`, and each former name of one."""
+    notices: Sequence[tuple[str, str]] = ()
+    """What the operator should know of this host, such as that its config is broken."""
+    starting: bool = True
+
+
+@dataclass(frozen=True)
+class PulseReply:
+    announced: bool
+    """Whether the fleet still goes by this host's announcement."""
+    barred: Sequence[str]
+    """Repos that this host may not sweep now."""
 
 
 @dataclass(frozen=True)
@@ -49,15 +76,19 @@ class Roster:
 
     def announce(self, config: Announcement) -> None:
         agents = {name: {k: v for k, v in vars(agent).items() if v} for name, agent in config.agents.items()}
-        rest = {name: value for name, value in vars(config).items() if name not in ("repos", "agents")}
-        asked = request(
-            "announce", host=self.host, catalog={"repos": list(config.repos), "agents": agents}, **rest
-        )
+        catalog: dict[str, object] = {
+            "repos": list(config.repos),
+            "agents": agents,
+            "notices": [reason(*each) for each in config.notices],
+        }
+        if config.standings is not None:
+            catalog["standings"] = {repo: _stated(own) for repo, own in config.standings.items()}
+        rest = {name: value for name, value in vars(config).items() if name not in (*catalog, "standings")}
+        asked = request("announce", host=self.host, catalog=catalog, **rest)
         while self.store.send(asked)["more"]:
             pass
 
-    def pulse(self, name: str, pulse: Pulse) -> bool:
-        """Returns whether the fleet still has this host's announcement."""
+    def pulse(self, name: str, pulse: Pulse) -> PulseReply:
         worker = {"host": self.host, "pid": pulse.pid, "queues": list(pulse.queues), "busy": pulse.busy}
         asked = request(
             "pulse",
@@ -66,7 +97,8 @@ class Roster:
             disk={"disk_free": str(pulse.disk_free), "disk_floor": str(pulse.disk_floor)},
             duties=dict(pulse.duties),
         )
-        return bool(self.store.send(asked)["announced"])
+        reply = self.store.send(asked)
+        return PulseReply(reply["announced"], list(reply["barred"]))
 
     def leave(self, name: str) -> None:
         self.store.send(request("pulse", name=name))
@@ -81,3 +113,8 @@ class Roster:
     def reconcile(self, *, force: bool = False) -> None:
         """Expire leases, wake delayed tasks and replace lost tickets, unless someone just has."""
         self.store.send(request("reconcile", force=force))
+
+
+def _stated(own: Standing) -> dict[str, object]:
+    reasons = {name: reason(*why) for name, why in (("mismatch", own.mismatch), ("held", own.held)) if why}
+    return {name: value for name, value in vars(own).items() if value} | reasons

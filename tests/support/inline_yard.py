@@ -10,9 +10,10 @@ from unittest import mock
 from tests.support.yard import Yard
 from treeyard.base.lease_guard import LeaseGuard
 from treeyard.cli.app import exit_status
-from treeyard.fleet.heartbeat import announce
+from treeyard.fleet.announce import announce
 from treeyard.pipeline import run_task
 from treeyard.sandbox import open_sandbox
+from treeyard.settings.live import LiveConfig
 from treeyard.sweep import run_sweep
 from treeyard.workspace import RepoContext
 from treeyard_queue.claims import Claim
@@ -140,6 +141,7 @@ class InlineYard(Yard):
     def _pulse(self):
         """Without a live worker, the queue would give `no_worker` as every task's reason."""
         if not self._announced:
-            announce(self.settings, self._roster)
+            with self._environment():
+                announce(LiveConfig(self.settings), self._roster, starting=True)
             self._announced = True
         self._roster.pulse(f"{self._roster.host}-inline", Pulse(os.getpid(), ["tasks", "sweep"]))

@@ -1,10 +1,13 @@
 """What this host's config says of contracts on their way into the queue, by whatever way they came."""
 
+from collections.abc import Sequence
 from typing import TypedDict
 
+from treeyard.identity import confirm_repo
 from treeyard.settings import Settings
 from treeyard_queue import Contract, InvalidInput
 from treeyard_queue.model import nearest
+from treeyard_queue.store import Store
 
 
 class Admission(TypedDict):
@@ -31,6 +34,12 @@ def admit(contracts: list[Contract], settings: Settings) -> Admission:
     return Admission(
         contracts=contracts, routed=routed, max_queued=settings.max_queued if own_limit else None
     )
+
+
+def confirm_repos(contracts: Sequence[Contract], settings: Settings, store: Store) -> None:
+    """Refuse admitted contracts whose repo's name means another repo to the queue than to this config."""
+    for name in {contract.repo or "" for contract in contracts} & settings.repos.keys():
+        confirm_repo(settings, name, store)
 
 
 def _routed(contract: Contract, entry: int, settings: Settings) -> Contract:

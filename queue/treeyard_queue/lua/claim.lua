@@ -5,7 +5,8 @@ local repos, agents = set_of(A.repos), set_of(A.agents)
 local best, best_rank
 for _, lane in ipairs(R('SMEMBERS', key('lanes'))) do
   local repo, agent, host = lane_parts(lane)
-  if repos[repo] and agents[agent] and (host == '' or host == A.host) and room_for(agent) > 0 then
+  if repos[repo] and agents[agent] and (host == '' or host == A.host) and room_for(agent) > 0
+    and not refusal(A.host, 'tasks', repo) then
     local head = R('ZRANGE', key('ready', lane), 0, 0, 'WITHSCORES')
     if not best or tonumber(head[2]) < best_rank then best, best_rank = head[1], tonumber(head[2]) end
   end

@@ -12,4 +12,14 @@ for duty, every in pairs(A.duties) do
     issue_duty_ticket(A.worker.host, duty)
   end
 end
-return { announced = R('HEXISTS', key('catalog'), A.worker.host) == 1 }
+local promise = cjson.decode(R('HGET', key('retention'), A.worker.host) or '{}')
+if promise.seen and NOW - promise.seen > 60 then
+  promise.seen = NOW
+  R('HSET', key('retention'), A.worker.host, cjson.encode(promise))
+end
+local entry, barred, current = announced()[A.worker.host], {}, true
+for repo, own in pairs(entry and entry.standings or {}) do
+  if refusal(A.worker.host, 'sweep', repo) then barred[#barred + 1] = repo end
+  current = current and (own.mismatch ~= nil or means_bound_repo(own, repo))
+end
+return { announced = entry ~= nil and current, barred = barred }

@@ -1,7 +1,7 @@
 -- Record a push before it is made. Fencing does not reach git, so from here on it may happen at any time.
 
 if not holds_sweep() then return STALE end
-if control.sweep_paused then return {} end
+if control.sweep_paused or refusal(R('HGET', key('sweep', A.repo), 'host'), 'sweep', A.repo) then return {} end
 for _, entry in ipairs(A.push.entries) do
   local now = R('HMGET', key('task', entry.id), 'state', 'candidate')
   if now[1] ~= 'merging' or now[2] ~= entry.candidate then return {} end

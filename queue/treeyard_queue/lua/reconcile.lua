@@ -29,19 +29,19 @@ if NOW - number(control.steady_since) > OUTAGE then
     local t = load(id)
     -- While its agent is held, no other host could run it either, so its wait for this one has not begun.
     if control.paused or hold_on(t.agent) then R('ZADD', key('pinned'), NOW, id) end
-    if NOW - number(R('ZSCORE', key('pinned'), id)) > AFFINITY or not served('tasks', t.host) then
+    if NOW - number(R('ZSCORE', key('pinned'), id)) > AFFINITY or not served('tasks', t.host, t.repo, t.agent) then
       unplace(t)
       place(t, true)
     end
   end
 end
 
-for _, id in ipairs(due('logged', NOW - number(control.keep_logs or math.huge), 200)) do
+for _, id in ipairs(due('logged', NOW - retention('keep_logs'), 200)) do
   R('UNLINK', key('log', id), key('raw', id), key('diff', id))
   R('HDEL', key('task', id), 'bytes:log', 'bytes:raw')
   R('ZREM', key('logged'), id)
 end
-for _, id in ipairs(due('ended', NOW - number(control.keep_tasks or math.huge), 200)) do
+for _, id in ipairs(due('ended', NOW - retention('keep_tasks'), 200)) do
   local t = load(id)
   unplace(t)
   tally(t, -1)
@@ -60,6 +60,9 @@ end
 
 for name, worker in pairs(json_hash(key('workers'))) do
   if NOW - worker.seen > 600 then R('HDEL', key('workers'), name) end
+end
+for host, promise in pairs(json_hash(key('retention'))) do
+  if NOW - promise.seen > math.max(promise.keep_tasks, promise.keep_logs, FORGET_HOST) then R('HDEL', key('retention'), host) end
 end
 for host, seen in pairs(json_hash(key('hosts'))) do
   if NOW - seen.seen > FORGET_HOST then

@@ -35,7 +35,14 @@ for name, worker in pairs(live_workers()) do
   hosts[worker.host].alive = true
   hosts[worker.host].blocked = hosts[worker.host].blocked or worker.blocked.tasks or worker.blocked.sweep
 end
-for name, host in pairs(hosts) do blocker('host ' .. name, host.blocked) end
+for name, host in pairs(hosts) do
+  blocker('host ' .. name, host.blocked)
+  local entry = host.alive and announced()[name] or {}
+  for _, notice in ipairs(entry.notices or {}) do blocker('host ' .. name, notice) end
+  for repo, own in pairs(entry.standings or {}) do
+    if not own.held then blocker('host ' .. name, refusal(name, 'sweep', repo)) end
+  end
+end
 
 local sweeps, tickets = {}, { tasks = R('LLEN', 'rq:queue:' .. rq_queue('tasks')), sweep = 0, maintenance = 0 }
 for repo in pairs(tasks) do

@@ -13,7 +13,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 from typer.core import TyperGroup
 
-from treeyard.cli.invocation import given
+from treeyard.cli.options import given
 from treeyard.cli.render.output import note, report
 from treeyard_queue.errors import InvalidInput, TreeyardError
 

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from treeyard.settings import Settings
-from treeyard.submit import admit
+from treeyard.submit import admit, confirm_repos
 from treeyard_queue.client import Client
 from treeyard_queue.contract import Contract
 from treeyard_queue.errors import InvalidInput, TreeyardError
@@ -100,7 +100,9 @@ def _overlaid(entry: GivenContract, fields: dict[str, Any]) -> GivenContract:
 
 def submit(entries: list[GivenContract], settings: Settings, client: Client) -> list[Task]:
     try:
-        tasks = client.enqueue_many(**admit([entry.contract for entry in entries], settings))
+        admitted = admit([entry.contract for entry in entries], settings)
+        confirm_repos(admitted["contracts"], settings, client.store)
+        tasks = client.enqueue_many(**admitted)
     except TreeyardError as error:
         if "entry" not in error.details:
             raise

@@ -1,29 +1,46 @@
-"""The options that every command takes, and the config and Redis that they lead to."""
+"""The config and the Redis that a command works with."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING
+
+from treeyard.cli.options import given
+from treeyard.cli.render.output import note
+from treeyard_queue.errors import InvalidInput
 
 if TYPE_CHECKING:
     from treeyard.settings import Settings
     from treeyard_queue.client import Client
 
 
-@dataclass
-class Given:
-    config: Path | None = None
-    json: bool = False
+_WORKERS_NOTICE = 1
 
 
-given = Given()
-
-
-def settings() -> "Settings":
+def settings(*, apply_all: bool = False) -> "Settings":
+    """The saved config. `apply_all` is for the commands by which the operator puts all of it in force."""
     from treeyard.settings import load_settings
+    from treeyard.settings.live import apply
 
-    return load_settings(given.config)
+    found, changed = apply(load_settings(given.config), asked=apply_all)
+    if changed:
+        # Workers look at the config each second. Until they have, a new agent's tasks would seem stuck.
+        time.sleep(_WORKERS_NOTICE)
+        note(f"Applied changes to the config: {', '.join(changed)}.")
+    return found
+
+
+def last_good_settings() -> "Settings":
+    """For the commands that look or stop, which must work while the config is broken or gone."""
+    from treeyard.settings.live import last_good
+
+    try:
+        return settings()
+    except InvalidInput as error:
+        if not (found := last_good(given.config)):
+            raise
+        note(f"{error.message}\nGoing by the last good config.")
+        return found
 
 
 @contextmanager
@@ -32,5 +49,5 @@ def connected(config: "Settings | None" = None) -> "Iterator[Client]":
     from treeyard.fleet.redis.server import redis_for
     from treeyard_queue.client import Client
 
-    with redis_for(config or settings()) as url, Client(url) as client:
+    with redis_for(config or last_good_settings()) as url, Client(url) as client:
         yield client

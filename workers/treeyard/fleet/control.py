@@ -13,13 +13,16 @@ import psutil
 
 from treeyard.base import process
 from treeyard.base.locks import hold
+from treeyard.fleet.redis.server import stop_if_unused
 from treeyard.fleet.supervisor_files import Desired, SupervisorFiles, SupervisorState
 from treeyard.settings import Settings
+from treeyard.settings.homes import use
 from treeyard_queue import requests
 from treeyard_queue.errors import InvalidInput, TreeyardError
 from treeyard_queue.store import Store
 
 MAX_WORKERS = 1000
+_ORPHAN_GRACE = 20
 
 
 def running(settings: Settings) -> SupervisorState | None:
@@ -47,11 +50,38 @@ def scale(settings: Settings, workers: int) -> SupervisorState:
 
 
 def down(settings: Settings, *, drain: bool = True) -> bool:
-    """Stop the supervisor and wait for it. Returns whether there was one."""
+    """Stop all that `up` started, and wait for it. Returns whether there was anything."""
     files = SupervisorFiles(settings.state)
     with suppress(OSError):
         files.downed.touch()
-    return _stop(files, signal.SIGTERM if drain else signal.SIGQUIT)
+    how = signal.SIGTERM if drain else signal.SIGQUIT
+    stopped = _stop(files, how)
+    # A supervisor that was killed leaves its children to drain, and nobody to stop the private Redis after them.
+    orphans = files.listed_processes()
+    _end_orphans(files, orphans, how, settings.drain_timeout * drain + _ORPHAN_GRACE)
+    stop_if_unused(settings.state.redis)
+    return stopped or bool(orphans)
+
+
+def _end_orphans(files: SupervisorFiles, orphans: list[int], how: int, seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    for pid in orphans:
+        _signal(pid, how)
+    while left := files.listed_processes():
+        for pid in left if time.monotonic() > deadline else ():
+            _signal(pid, signal.SIGKILL)
+        if time.monotonic() > deadline + _ORPHAN_GRACE:
+            return
+        time.sleep(0.02)
+    # A process that is exiting lets go of its locks one after another.
+    time.sleep(0.1 * bool(orphans))
+
+
+def _signal(pid: int, number: int) -> None:
+    """It reaches a process that has been suspended too."""
+    with suppress(ProcessLookupError):
+        os.kill(pid, number)
+        os.kill(pid, signal.SIGCONT)
 
 
 class AutoStart:
@@ -84,7 +114,7 @@ def auto_started(settings: Settings, store: Store) -> Iterator[AutoStart]:
     """For `run`: start what is not running. The last to leave stops it, and what still runs is handed back."""
     files = SupervisorFiles(settings.state)
     try:
-        with hold(files.runs, shared=True):
+        with hold(files.runs, shared=True), use(settings.state):
             starter = AutoStart(settings, store)
             starter.keep_up()
             yield starter
@@ -119,8 +149,7 @@ def _stop(files: SupervisorFiles, how: int) -> bool:
     found = files.running()
     if not found:
         return False
-    with suppress(ProcessLookupError):
-        os.kill(found.pid, how)
+    _signal(found.pid, how)
     while (still := files.running()) and still.pid == found.pid:
         time.sleep(0.01)
     return True

@@ -13,6 +13,7 @@ import structlog
 from redis import Redis
 
 from treeyard.base.faults import Stopped
+from treeyard.fleet.announce import served_repos
 from treeyard.fleet.lease import Lease
 from treeyard.maintenance import run_duty
 from treeyard.pipeline import run_task
@@ -38,7 +39,7 @@ class Jobs:
     stop: threading.Event = field(default_factory=threading.Event)
 
     def task(self) -> None:
-        home, repos, agents = self.settings.state, list(self.settings.repos), list(self.settings.agents)
+        home, repos, agents = self.settings.state, served_repos(self.settings), list(self.settings.agents)
         with Lease(home, self.stop) as lease:
             claim = Claim.take(self._patient, holder=lease.holder, host=home.host, repos=repos, agents=agents)
             if claim and claim.task.repo:
@@ -49,7 +50,8 @@ class Jobs:
     def sweep(self, repo: str) -> None:
         home = self.settings.state
         with Lease(home, self.stop) as lease, suppress(LeaseLost, Stopped):
-            if claim := SweepClaim.take(self._patient, repo, holder=lease.holder, host=home.host):
+            known = repo in served_repos(self.settings)
+            if known and (claim := SweepClaim.take(self._patient, repo, holder=lease.holder, host=home.host)):
                 lease.keep(claim.renew, self.store.url)
                 structlog.contextvars.bind_contextvars(repo=repo)
                 run_sweep(RepoContext(self.settings, repo, self.sandbox), claim, lease.guard)

@@ -4,14 +4,16 @@ import logging
 import os
 import sys
 from contextlib import suppress
+from dataclasses import dataclass
 
 import structlog
 
-from treeyard.fleet.heartbeat import announce
+from treeyard.fleet.announce import announce, installed_version
 from treeyard.fleet.lease import reap_leases
 from treeyard.fleet.redis.checks import require_usable
 from treeyard.sandbox import Sandbox, open_sandbox
 from treeyard.settings import Settings
+from treeyard.settings.live import LiveConfig
 from treeyard_queue import scripts
 from treeyard_queue.errors import InvalidInput, TreeyardError
 from treeyard_queue.roster import Roster
@@ -19,7 +21,18 @@ from treeyard_queue.store import Store
 from treeyard_queue.task import Task
 
 
-def join_fleet(settings: Settings, url: str) -> Sandbox:
+@dataclass(frozen=True)
+class Joined:
+    """What each worker of a host starts from."""
+
+    live: LiveConfig
+    sandbox: Sandbox
+    version: str
+    matched: bool
+    """Whether each repo is the one that the queue knows by its name."""
+
+
+def join_fleet(settings: Settings, url: str) -> Joined:
     """Check Redis, announce the config, and take up what the host's last run left."""
     if not settings.repos or not settings.agents:
         missing = "[repos.NAME]" if not settings.repos else "[agents.NAME]"
@@ -30,7 +43,9 @@ def join_fleet(settings: Settings, url: str) -> Sandbox:
     store = Store(url)
     require_usable(settings, store)
     roster = Roster(store, settings.state.host)
-    announce(settings, roster)
+    live = LiveConfig(settings)
+    live.refresh()
+    matched = announce(live, roster, starting=True)
     reap_leases(settings.state, roster)
     roster.request_duty("recover")
     store.close()
@@ -38,10 +53,10 @@ def join_fleet(settings: Settings, url: str) -> Sandbox:
     # Whatever is worked out now, every forked job inherits.
     scripts.load_all()
     Task.model_rebuild()
-    sandbox = open_sandbox(settings)
+    sandbox = open_sandbox(live.settings)
     with suppress(TreeyardError):  # Each worker reports it, and tries again.
         sandbox.check()
-    return sandbox
+    return Joined(live, sandbox, installed_version(), matched)
 
 
 def retitle(role: str) -> None:

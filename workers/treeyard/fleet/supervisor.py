@@ -8,11 +8,13 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from types import FrameType
 
 import structlog
 
+from treeyard.base.locks import Lock
 from treeyard.fleet.children import Closable, Supervised
 from treeyard.fleet.http_socket import address_of, listen
 from treeyard.fleet.lease import reap_leases
@@ -21,7 +23,9 @@ from treeyard.fleet.startup import join_fleet, retitle
 from treeyard.fleet.supervisor_files import Desired, SupervisorFiles, SupervisorState
 from treeyard.fleet.worker import DRAIN, HAND_BACK, HAND_BACK_TIME, RETIRE, FleetWorker
 from treeyard.maintenance import run_duty
+from treeyard.sandbox import open_sandbox
 from treeyard.settings import Settings
+from treeyard.settings.homes import use
 from treeyard_queue.errors import RedisUnreachable, TreeyardError
 from treeyard_queue.roster import Roster
 from treeyard_queue.status import Queue
@@ -50,26 +54,30 @@ def supervise(
     if not lock:
         raise TreeyardError("already_up", "Treeyard is already up on this host. `treeyard down` stops it.")
     # The lock goes last, so that whoever waits for it finds the private Redis stopped too.
-    with lock, redis_for(settings) as url:
+    with lock, use(settings.state), redis_for(settings) as url:
         files.request(Desired(settings.workers if workers is None else workers, transient))
         Supervisor(settings, url, serve, lock).run(on_ready)
 
 
 class Supervisor:
     def __init__(self, settings: Settings, url: str, serve: Serve, lock: Closable) -> None:
-        self._settings, self._url, self._serve = settings, url, serve
+        self._url, self._serve = url, serve
         self._files = SupervisorFiles(settings.state)
-        self._sandbox = join_fleet(settings, url)
+        self._joined = join_fleet(settings, url)
         self._roster = Roster(Store(url, timeout=1, retries=0), settings.state.host)
         self._pid = os.getpid()
         self._woken, self._wake = socket.socketpair()
         self._private: list[Closable] = [lock, self._woken, self._wake]
         self._listener: socket.socket | None = None
         self._published: SupervisorState | None = None
+        self._listing: Lock | None = None
         self._told: int | None = None
         self._kill_at = float("inf")
-        # One sweeper for each repo, so that a slow gate in one holds up no other.
-        self._children = [self._worker("sweep") for _ in settings.repos] + [self._worker("maintenance")]
+        self._children = [self._worker("maintenance")]
+
+    @property
+    def _settings(self) -> Settings:
+        return self._joined.live.settings
 
     def run(self, on_ready: Callable[[SupervisorState], None]) -> None:
         self._wake.setblocking(False)
@@ -92,7 +100,7 @@ class Supervisor:
 
     def _empty_trash(self) -> None:
         with suppress(RedisUnreachable, OSError):
-            run_duty("trash", self._settings, self._roster.store, self._sandbox)
+            run_duty("trash", self._settings, self._roster.store, self._joined.sandbox)
 
     def _hear(self, number: int, _: FrameType | None = None) -> None:
         hurry = number == HAND_BACK or self._told == HAND_BACK or (number == signal.SIGINT and self._told)
@@ -127,19 +135,38 @@ class Supervisor:
         elif not child.retired and all(other.role == "server" for other in self._children):
             child.dismiss(signal.SIGTERM)
 
+    def _follow_config(self) -> None:
+        """For the workers that it starts from now on. Those that are running follow the config themselves."""
+        before, live = self._settings, self._joined.live
+        with suppress(OSError):
+            if live.refresh():
+                self._joined = replace(self._joined, sandbox=open_sandbox(live.settings))
+            if live.settings.workers != before.workers:
+                self._files.request(replace(self._files.desired(), workers=live.settings.workers))
+
     def _apply_desired(self) -> SupervisorState:
+        self._follow_config()
         desired = self._files.desired()
         if desired.transient and not self._files.has_runs():
             self._hear(DRAIN)
         if not self._told:
-            self._scale(desired.workers)
+            # One sweeper for each repo, so that a slow gate in one holds up no other.
+            self._scale("sweep", len(self._settings.repos))
+            self._scale("tasks", desired.workers)
             if not desired.transient and not self._listener:
                 self._listener = _listen(self._settings)
                 self._children.append(
                     Supervised("server", partial(self._run_server, self._listener.fileno()))
                 )
         address = address_of(self._listener) if self._listener else None
-        now = SupervisorState(self._pid, desired.workers, address, desired.transient, bool(self._told))
+        now = SupervisorState(
+            self._pid,
+            desired.workers,
+            address,
+            desired.transient,
+            bool(self._told),
+            version=self._joined.version,
+        )
         if now != self._published:
             log.info("draining" if now.leaving else "supervising", workers=now.workers, http=now.http)
             with suppress(OSError):
@@ -147,16 +174,16 @@ class Supervisor:
                 self._published = now
         return now
 
-    def _scale(self, wanted: int) -> None:
-        active = [child for child in self._children if child.role == "tasks" and not child.retired]
-        self._children += [self._worker("tasks") for _ in range(wanted - len(active))]
+    def _scale(self, queue: Queue, wanted: int) -> None:
+        active = [child for child in self._children if child.role == queue and not child.retired]
+        self._children += [self._worker(queue) for _ in range(wanted - len(active))]
         if len(active) > wanted:
             for child in sorted(active, key=lambda child: not child.busy)[wanted:]:
                 child.dismiss(RETIRE)
 
     def _worker(self, queue: Queue) -> Supervised:
         return Supervised(
-            queue, lambda: FleetWorker(self._settings, self._url, self._sandbox, [queue], self._pid).run()
+            queue, lambda: self._as_listed(FleetWorker(self._joined, self._url, [queue], self._pid).run)
         )
 
     def _run_server(self, listener: int) -> None:
@@ -170,7 +197,11 @@ class Supervisor:
         threading.Thread(target=follow_supervisor, daemon=True).start()
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_SETMASK, [])
-        self._serve(listener)
+        self._as_listed(partial(self._serve, listener))
+
+    def _as_listed(self, main: Callable[[], None]) -> None:
+        self._listing = self._files.list_this_process()
+        main()
 
 
 def _listen(settings: Settings) -> socket.socket:

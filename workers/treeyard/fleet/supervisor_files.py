@@ -1,7 +1,9 @@
 """The files through which commands and this host's supervisor know of each other."""
 
 import json
+import os
 import time
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -26,6 +28,8 @@ class SupervisorState:
     leaving: bool = False
     already: bool = False
     """It was running before the command that reports it."""
+    version: str | None = None
+    """What was installed when it started."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,25 @@ class SupervisorFiles:
             if lock := try_hold(self.home.run / "supervisor.lock"):
                 (self.home.run / "supervisor.json").unlink(missing_ok=True)
             return lock
+
+    def list_this_process(self) -> Lock | None:
+        """A child of the supervisor keeps this until it exits, so `down` finds it if the supervisor is killed."""
+        with suppress(OSError):
+            (self.home.run / "processes").mkdir(exist_ok=True)
+            with self._looking():
+                return hold(self.home.run / "processes" / str(os.getpid()))
+        return None
+
+    def listed_processes(self) -> list[int]:
+        """Those that are still there, or whose job is."""
+        found = []
+        with self._looking():
+            for file in self.home.path.glob("run/processes/*"):
+                if is_held(file):
+                    found.append(int(file.name))
+                else:
+                    file.unlink()
+        return found
 
     def is_taken(self) -> bool:
         with self._looking():

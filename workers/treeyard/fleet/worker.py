@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from types import FrameType
 from typing import Any
 
@@ -20,9 +21,9 @@ from treeyard.fleet.heartbeat import Heartbeat
 from treeyard.fleet.jobs import Jobs, Ticket, TicketQueue
 from treeyard.fleet.lease import reap_leases
 from treeyard.fleet.redis.server import redis_for
-from treeyard.fleet.startup import join_fleet, retitle
-from treeyard.sandbox import Sandbox
+from treeyard.fleet.startup import Joined, join_fleet, retitle
 from treeyard.settings import Settings
+from treeyard.settings.homes import use
 from treeyard_queue.errors import RedisUnreachable
 from treeyard_queue.status import Queue
 from treeyard_queue.store import Store
@@ -40,8 +41,8 @@ log = structlog.get_logger()
 
 def work(settings: Settings, queues: Sequence[Queue] = QUEUES) -> None:
     """Run one worker with no supervisor, until it is told to leave."""
-    with redis_for(settings) as url:
-        FleetWorker(settings, url, join_fleet(settings, url), queues).run()
+    with use(settings.state), redis_for(settings) as url:
+        FleetWorker(join_fleet(settings, url), url, queues).run()
 
 
 class FleetWorker(rq.Worker):
@@ -50,18 +51,12 @@ class FleetWorker(rq.Worker):
     connection_timeout = 3
 
     def __init__(
-        self,
-        settings: Settings,
-        url: str,
-        sandbox: Sandbox,
-        queues: Sequence[Queue],
-        supervisor: int | None = None,
+        self, joined: Joined, url: str, queues: Sequence[Queue], supervisor: int | None = None
     ) -> None:
         store = Store(url, timeout=self.connection_timeout, retries=1)
-        self._settings = settings
         self._supervisor = supervisor
-        self._heartbeat = Heartbeat(settings, store, sandbox, queues)
-        self._jobs = Jobs(settings, Store(url), sandbox)
+        self._heartbeat = Heartbeat(joined, store, queues)
+        self._jobs = Jobs(joined.live.settings, Store(url), joined.sandbox)
         self._stop_job_at = float("inf")
         self._rq_heartbeat_at = 0.0
         self._idle = False
@@ -122,8 +117,11 @@ class FleetWorker(rq.Worker):
         while not self._stop_requested:
             self._tick()
             self.heartbeat()
-            open_to_us = self._heartbeat.rq_queues(only_open=True)
-            queues = [queue for queue in self.queues if queue.name in open_to_us]
+            names = self._heartbeat.rq_queues(only_open=True)
+            queues = [
+                TicketQueue(name, self.connection, job_class=Ticket, serializer=JSONSerializer)
+                for name in names
+            ]
             try:
                 self._idle = True
                 if queues and not self._stop_requested:
@@ -138,7 +136,10 @@ class FleetWorker(rq.Worker):
         return None
 
     def execute_job(self, job: Any, queue: rq.Queue) -> None:
-        job.jobs = self._jobs
+        self._heartbeat.follow_config()
+        job.jobs = self._jobs = replace(
+            self._jobs, settings=self._heartbeat.settings, sandbox=self._heartbeat.sandbox
+        )
         self._job_name = "duty" if "maintenance" in queue.name.split(".")[:2] else "task"
         self._job_end, self._lifeline = os.pipe()
         try:
@@ -149,7 +150,7 @@ class FleetWorker(rq.Worker):
             os.close(self._job_end)
             os.close(self._lifeline)
         with suppress(*_OUTAGES):
-            reap_leases(self._settings.state, self._heartbeat.roster)
+            reap_leases(self._heartbeat.settings.state, self._heartbeat.roster)
 
     def handle_work_horse_killed(self, *_: Any) -> None:
         self._heartbeat.roster.request_duty("recover")
@@ -178,7 +179,7 @@ class FleetWorker(rq.Worker):
         self._stop_requested = True
         if number != RETIRE:
             self._stop_job_at = min(
-                self._stop_job_at, time.monotonic() + (0 if hurry else self._settings.drain_timeout)
+                self._stop_job_at, time.monotonic() + (0 if hurry else self._heartbeat.settings.drain_timeout)
             )
         if self._idle:
             raise StopRequested

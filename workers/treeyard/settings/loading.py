@@ -37,10 +37,15 @@ def load_settings(given: Path | None = None) -> Settings:
 
 
 def read_config(model: type[Model], file: Path | None) -> Model:
-    overrides = _overrides(model)
-    data = _overlay(_read_toml(file) if file else {}, overrides)
+    return config_from(model, file, _read_toml(file) if file else {})
+
+
+def config_from(model: type[Model], file: Path | None, written: dict[str, Any], **context: Any) -> Model:
+    """`written` is what `file` holds, or once held."""
+    data = _overlay(written, _overrides(model))
+    context |= {"file": file, "folder": file.parent if file else "", "written": written}
     try:
-        return model.model_validate(data, context={"file": file, "folder": file.parent if file else ""})
+        return model.model_validate(data, context=context)
     except ValidationError as error:
         key, problem = first_problem(error)
         variable = "TREEYARD_" + key.replace(".", "__").upper()

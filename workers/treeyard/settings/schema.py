@@ -1,13 +1,11 @@
 """Every config key, with its default. The docstrings are the config reference."""
 
-import hashlib
 import re
 import shlex
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-import platformdirs
 from pydantic import (
     AfterValidator,
     ByteSize,
@@ -21,6 +19,7 @@ from pydantic import (
 )
 
 from treeyard.base.home import Home
+from treeyard.settings.homes import home_for
 from treeyard_queue.model import AnyCase, OneOrMany, Words, Written
 from treeyard_queue.units import Duration, Size, Timeout
 
@@ -87,6 +86,8 @@ class Hooks(Written):
 class RepoSettings(Written):
     url: str = Field(".", min_length=1, validate_default=True)
     """A path or any git URL."""
+    same_as: Words = ()
+    """Other URLs or paths of this very repo, where the queue knows it by one that Treeyard cannot match."""
     branch: str | None = Field(None, min_length=1)
     """The target. Default: the repo's own default branch."""
     setup: Command | None = None
@@ -242,14 +243,33 @@ class Settings(Written):
     http: HttpSettings = HttpSettings()
 
     _file: Path | None = PrivateAttr(None)
+    _source: dict[str, Any] = PrivateAttr({})
 
     def model_post_init(self, context: Any) -> None:
-        self._file = (context or {}).get("file")
+        self._source = context or {}
+        self._file = self._source.get("file")
 
     @property
     def file(self) -> Path | None:
         """The config file, unless everything came from the environment."""
         return self._file
+
+    @property
+    def written(self) -> dict[str, Any]:
+        """What the file holds, before the environment is laid over it."""
+        return dict(self._source.get("written", {}))
+
+    @property
+    def former_names(self) -> dict[str, str]:
+        """The present name of each repo that the config has renamed. Earlier tasks still have the old one."""
+        return {
+            old: new
+            for old, new in self._source.get("renamed", {}).items()
+            if new in self.repos and old not in self.repos
+        }
+
+    def repo_named(self, name: str) -> RepoSettings:
+        return self.repos[self.former_names.get(name, name)]
 
     @property
     def folder(self) -> Path:
@@ -259,6 +279,5 @@ class Settings(Written):
     @cached_property
     def state(self) -> Home:
         """The home folder, made on first use."""
-        digest = hashlib.sha256(bytes(self._file or Path())).hexdigest()[:10]
-        label = re.sub(r"[^A-Za-z0-9_-]", "_", self._file.parent.name)[:24] if self._file else "default"
-        return Home.open(self.home or platformdirs.user_state_path("treeyard") / f"{label}-{digest}")
+        home: Home | None = self._source.get("home")
+        return home or home_for(self._file, self.home)

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from treeyard.base.faults import Stopped, transient
 from treeyard.base.lease_guard import LeaseGuard
+from treeyard.identity import confirm_repo
 from treeyard.sweep.blame import Blame
 from treeyard.sweep.gate_runs import GateRuns
 from treeyard.sweep.landing import LANDINGS
@@ -51,6 +52,7 @@ def run_sweep(context: RepoContext, claim: SweepClaim, guard: LeaseGuard) -> Non
 
 
 def _steps(sweeper: Sweeper) -> Iterator[SweepResult]:
+    confirm_repo(sweeper.context.settings, sweeper.context.name, sweeper.store)
     view = sweeper.claim.view(0)
     sweeper.risk = view.risk
     yield settle_pushes(sweeper, view.pushes)

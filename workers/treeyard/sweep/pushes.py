@@ -11,6 +11,7 @@ from treeyard.settings.rules import LandingRules
 from treeyard.sweep.landing import LANDINGS, land_of
 from treeyard.sweep.landing.branch import fetched_ref
 from treeyard.sweep.landing.protocol import Landing
+from treeyard.sweep.recheck import rules_still_hold
 from treeyard.sweep.sweeper import Blocked, Sweeper, SweepResult, TrainCar
 from treeyard.workspace.lifecycle import discard_landed
 from treeyard_queue.sweeps import Push, PushEntry
@@ -22,8 +23,10 @@ PATIENCE = 120
 def land(sweeper: Sweeper, landing: Landing, cars: Sequence[TrainCar]) -> bool:
     """Land the last of `cars`, which is green, and with it those beneath it.
 
-    False if the stack is out of date: the ref or a task has moved on, or the sweep is paused.
+    False if the stack is out of date: the ref, a task or the config has moved on, or the sweep is paused.
     """
+    if not rules_still_hold(sweeper):
+        return False
     ref, expected = landing.destination(cars)
     entries = [
         PushEntry(id=car.task.id, candidate=car.task.candidate or "", commit=car.commit) for car in cars

@@ -10,6 +10,9 @@ from treeyard.gates.review import why_review
 from treeyard.gates.scope import protected_paths, protected_patterns
 from treeyard.git.landed import Landed
 from treeyard.git.objects import PathChange
+from treeyard.settings.homes import is_in_use
+from treeyard.settings.live import LiveConfig
+from treeyard.settings.rules import LandingRules
 from treeyard.sweep.sweeper import Sweeper
 from treeyard.workspace.lifecycle import discard_landed
 from treeyard_queue import Task
@@ -48,3 +51,18 @@ class RuleCheck:
             sweeper.claim.hold_for_review(task, why)
             return True
         return False
+
+
+def rules_still_hold(sweeper: Sweeper) -> bool:
+    """Asked just before a push: whether the config that is saved now would let these gates' verdict stand."""
+    context = sweeper.context
+    if not is_in_use(context.home):
+        return True
+    live = LiveConfig(context.settings)
+    live.refresh()
+    if live.hold_on(context.name) or context.name not in live.settings.repos | live.settings.former_names:
+        return False
+    now, then = live.settings.repo_named(context.name), context.repo
+    return (now.url, now.branch) == (then.url, then.branch) and LandingRules.of(then).covers(
+        LandingRules.of(now)
+    )

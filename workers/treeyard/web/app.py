@@ -8,7 +8,6 @@ from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 
 from treeyard.web import events, fleet, tasks
-from treeyard.web.access import token_of
 from treeyard.web.errors import Refusal, answer_errors
 from treeyard.web.guard import Guard
 from treeyard.web.service import Service
@@ -37,7 +36,8 @@ def create_app(service: Service) -> Guard:
     async def dashboard() -> FileResponse:
         return FileResponse(_STATIC / "index.html")
 
+    service.token()  # One that cannot be used is refused now, not at the first request.
     schema = app.openapi()
     schema["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
     schema["security"] = [{"token": []}]
-    return Guard(app, token_of(service.settings))
+    return Guard(app, service.token)

@@ -12,6 +12,7 @@ _STATUS_OF = {
     "unauthorized": 401,
     "not_found": 404,
     "id_conflict": 409,
+    "config_mismatch": 409,
     "cursor_expired": 410,
     "too_large": 413,
     "queue_full": 429,

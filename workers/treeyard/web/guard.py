@@ -1,6 +1,7 @@
 """What every request passes first: the token and the limit on size. Also the headers of every answer."""
 
 import hmac
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from starlette.datastructures import Headers
@@ -40,7 +41,7 @@ class Guard:
     """
 
     app: ASGIApp
-    token: str
+    token: Callable[[], str]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         received = 0
@@ -70,4 +71,6 @@ class Guard:
 
     def _admits(self, authorization: str) -> bool:
         scheme, _, given = authorization.partition(" ")
-        return scheme.lower() == "bearer" and hmac.compare_digest(given.strip().encode(), self.token.encode())
+        return scheme.lower() == "bearer" and hmac.compare_digest(
+            given.strip().encode(), self.token().encode()
+        )

@@ -7,13 +7,17 @@ import sys
 
 import uvicorn
 
+from treeyard.agents.failures import PATIENCE
 from treeyard.fleet.http_socket import address_of, listen
 from treeyard.fleet.redis.server import redis_for
 from treeyard.settings import Settings
+from treeyard.settings.homes import use
+from treeyard.settings.live import LiveConfig
 from treeyard.web.access import sign_in_link, url_of
 from treeyard.web.app import create_app
 from treeyard.web.service import Service
 from treeyard_queue import AsyncClient
+from treeyard_queue.store import Store
 
 _GRACE_SECONDS = 2
 
@@ -21,7 +25,7 @@ _GRACE_SECONDS = 2
 def serve(settings: Settings, fd: int | None = None) -> None:
     """Serve on `http.bind`, or on the listening socket `fd`, until SIGTERM or SIGINT."""
     listener = listen(settings.http.bind) if fd is None else socket.socket(fileno=fd)
-    with listener, redis_for(settings) as url:
+    with listener, use(settings.state), redis_for(settings) as url:
         if fd is None:
             _say_where(settings, listener)
         asyncio.run(_serve(settings, url, listener))
@@ -30,7 +34,14 @@ def serve(settings: Settings, fd: int | None = None) -> None:
 async def _serve(settings: Settings, url: str, listener: socket.socket) -> None:
     async with AsyncClient(url) as client:
         config = uvicorn.Config(
-            create_app(Service(settings, client, lambda: server.should_exit)),
+            create_app(
+                Service(
+                    LiveConfig(settings),
+                    client,
+                    Store(url, timeout=PATIENCE, retries=0),
+                    lambda: server.should_exit,
+                )
+            ),
             lifespan="off",
             ws="none",
             log_config=None,

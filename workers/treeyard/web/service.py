@@ -1,14 +1,20 @@
 """What the routes share."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Annotated, TypeVar
 
 from fastapi import Depends, Request
 
 from treeyard.settings import Settings
-from treeyard_queue import AsyncClient, RedisUnreachable
+from treeyard.settings.live import LiveConfig
+from treeyard.submit import confirm_repos
+from treeyard.web.access import token_of
+from treeyard_queue import AsyncClient, Contract, RedisUnreachable
+from treeyard_queue.store import Store
 
 Reply = TypeVar("Reply")
 
@@ -16,13 +22,38 @@ PATIENCE = 3.0
 """Seconds that a request waits for a Redis that is frozen or cut off."""
 
 
+_CONFIRMED_SECONDS = 2
+
+
 @dataclass
 class Service:
-    settings: Settings
+    live: LiveConfig
     client: AsyncClient
+    store: Store
     stopping: Callable[[], bool]
     streams: int = 0
     """Event streams that are open."""
+    _confirmed: dict[str | None, float] = field(default_factory=dict)
+    _token: str = ""
+
+    @property
+    def settings(self) -> Settings:
+        with suppress(OSError):
+            if self.live.refresh():
+                self._confirmed, self._token = {}, ""
+        return self.live.settings
+
+    def token(self) -> str:
+        settings = self.settings
+        self._token = self._token or token_of(settings)
+        return self._token
+
+    async def confirm(self, contracts: Sequence[Contract]) -> None:
+        """`confirm_repos`, for those that have not just been confirmed."""
+        now, settings = time.monotonic(), self.settings
+        if due := [each for each in contracts if now >= self._confirmed.get(each.repo, 0)]:
+            await promptly(asyncio.to_thread(confirm_repos, due, settings, self.store))
+            self._confirmed |= {each.repo: now + _CONFIRMED_SECONDS for each in due}
 
 
 async def _service_of(request: Request) -> Service:

@@ -66,7 +66,9 @@ async def enqueue(request: Request, service: Served) -> Task | list[Task]:
     """Take one contract or an array, all or none, and answer in the same shape."""
     body = await request.body()
     contracts, bare = _read(body) if len(body) < _SMALL_BODY else await asyncio.to_thread(_read, body)
-    asked = service.client.enqueue_many(**admit(contracts, service.settings))
+    admitted = admit(contracts, service.settings)
+    await service.confirm(admitted["contracts"])
+    asked = service.client.enqueue_many(**admitted)
     tasks = await promptly(asked, longer=len(contracts) * _SECONDS_PER_CONTRACT)
     return tasks[0] if bare and len(tasks) == 1 else tasks
 

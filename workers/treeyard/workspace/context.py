@@ -20,7 +20,7 @@ class RepoContext:
 
     @property
     def repo(self) -> RepoSettings:
-        return self.settings.repos[self.name]
+        return self.settings.repo_named(self.name)
 
     @property
     def home(self) -> Home:

@@ -24,7 +24,7 @@ local function place(t, any_host)
   if not (t.repo and t.agent) then return R('ZADD', key('unrouted'), t.rank, t.id) end
   if t.resumes_at then return R('ZADD', key('delayed'), t.resumes_at, t.id) end
   if t.paths and not take_paths(t) then return R('ZADD', key('contending', t.repo), t.rank, t.id) end
-  local host = not any_host and t.host and served('tasks', t.host) and t.host or ''
+  local host = not any_host and t.host and served('tasks', t.host, t.repo, t.agent) and t.host or ''
   if host ~= '' then R('ZADD', key('pinned'), NOW, t.id) end
   put(t, { lane = t.repo .. ' ' .. t.agent .. ' ' .. host })
   R('SADD', key('lanes'), t.lane)

@@ -25,12 +25,23 @@ end
 local function issue_task_tickets()
   local free = control.paused and 0 or free_slots()
   if free <= 0 then return end
-  local wanted = {}
+  local wanted, listening = {}, {}
+  for _, worker in pairs(live_workers()) do
+    if set_of(worker.queues).tasks and not worker.blocked.tasks then listening[worker.host] = true end
+  end
   for _, lane in ipairs(R('SMEMBERS', key('lanes'))) do
     local repo, agent, host = lane_parts(lane)
-    if catalog().repo[repo] and catalog().agent[agent] then
-      wanted[host] = (wanted[host] or 0) + math.min(R('ZCARD', key('ready', lane)), room_for(agent))
+    -- A host that cannot run the lane would take its tickets for nothing, again and again.
+    local able, everyone = {}, host == ''
+    for other in pairs(listening) do
+      if offers(other, repo, agent) and not refusal(other, 'tasks', repo) then
+        if host == '' or host == other then able[#able + 1] = other end
+      else
+        everyone = false
+      end
     end
+    local ready = math.min(R('ZCARD', key('ready', lane)), room_for(agent))
+    for _, taker in ipairs(everyone and { '' } or able) do wanted[taker] = (wanted[taker] or 0) + ready end
   end
   for host, ready in pairs(wanted) do
     if host ~= '' then top_up(rq_queue('tasks', host), math.min(ready, free), 'task', '[]') end

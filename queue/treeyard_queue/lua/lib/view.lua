@@ -4,10 +4,11 @@ local function reason_of(code, message)
   return { code = code, message = message }
 end
 
-local function unserved(queue)
-  local ok, blocked = served(queue)
+local function unserved(queue, repo, agent)
+  local ok, blocked = served(queue, nil, repo, agent)
   if ok then return nil end
-  return blocked or reason_of('no_workers', 'No worker serves the ' .. queue .. ' queue. Start one with `treeyard up`.')
+  local whose = repo and served(queue) and ' for ' .. repo .. (agent and ' and ' .. agent or '') or ''
+  return blocked or reason_of('no_workers', 'No worker serves the ' .. queue .. ' queue' .. whose .. '. Start one with `treeyard up`.')
 end
 
 local function sweep_block(repo)
@@ -15,7 +16,8 @@ local function sweep_block(repo)
     return reason_of('paused', 'Landings are paused. `treeyard resume --sweep` lets them go on.')
   end
   local block = R('HGET', key('sweep', repo), 'block')
-  return block and cjson.decode(block) or unserved('sweep')
+  local barred = select(2, served('sweep', nil, repo))
+  return barred or (block and cjson.decode(block)) or unserved('sweep', repo)
 end
 
 local function lane_block(t)
@@ -23,10 +25,12 @@ local function lane_block(t)
   local block = t.agent and hold_on(t.agent) or unserved('tasks')
   if block then return block end
   for _, kind in ipairs({ 'repo', 'agent' }) do
-    if t[kind] and not catalog()[kind][t[kind]] then
+    if t[kind] and not catalog()[kind][t[kind]] and not (kind == 'repo' and catalog().former[t.repo]) then
       return reason_of('unknown_' .. kind, 'No host has the ' .. kind .. ' "' .. t[kind] .. '" in its config.')
     end
   end
+  block = t.repo and t.agent and unserved('tasks', t.repo, t.agent)
+  if block then return block end
   if free_slots() <= 0 then return reason_of('no_slot', 'All ' .. cap() .. ' slots are in use.') end
   if t.agent and room_for(t.agent) == 0 then
     return reason_of('no_slot', 'Agent ' .. t.agent .. ' is at its max_concurrent.')

@@ -64,7 +64,7 @@ def scale(workers: Annotated[int, Argument(metavar="N", min=0, max=1000, help="T
     from treeyard.cli.invocation import connected
     from treeyard.fleet import control
 
-    settings = invocation.settings()
+    settings = invocation.last_good_settings()
     with connected(settings) as client:
         control.scale(settings, workers)
         status = client.status()

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from treeyard.cli import invocation
 from treeyard.cli.arguments import TaskId
+from treeyard.cli.options import given
 from treeyard.cli.render.output import note, report, safe
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ def logs(
         client.get(task_id)
         raw = raw and _has_raw_log(client, task_id, follow)
         chunks = _chunks(client, task_id, raw, follow)
-        if invocation.given.json:
+        if given.json:
             report(list(chunks))
         else:
             _print(chunks, headings=not raw)
@@ -89,7 +89,7 @@ def diff(
     with connected() as client:
         task = client.get(task_id)
         text = client.diff(task_id)
-    if invocation.given.json:
+    if given.json:
         return report({"id": task.id, "change": task.change, "diff": text})
     # Line ends stay as they are, so that the patch still applies.
     shown = text if raw else "\r\n".join(map(safe, text.split("\r\n")))

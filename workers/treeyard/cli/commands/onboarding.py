@@ -8,6 +8,7 @@ import typer
 from typer import Option
 
 from treeyard.cli import invocation
+from treeyard.cli.options import given
 from treeyard.cli.render.output import note, plural, report, say, table
 
 
@@ -24,7 +25,7 @@ def init(
     """
     from treeyard.onboarding.proposal import propose
 
-    named = invocation.given.config or os.environ.get("TREEYARD_CONFIG")
+    named = given.config or os.environ.get("TREEYARD_CONFIG")
     found = propose(Path.cwd(), Path(named) if named else None, branch)
     setup = found.recipe.setup_command
     lines = [found.text.rstrip()]

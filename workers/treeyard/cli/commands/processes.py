@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 from typer import Option
 
 from treeyard.cli import invocation
+from treeyard.cli.options import given
 from treeyard.cli.render.output import note, plural, report
 from treeyard_queue.errors import InvalidInput
 
@@ -32,9 +33,10 @@ def up(
 ) -> None:
     """Run this host's workers and its HTTP server.
 
-    Prints a link that signs in to the dashboard. Ctrl-C drains; a second Ctrl-C hands running tasks back.
+    Applies the whole config, also where Treeyard is up already. Prints a link that signs in to the dashboard.
+    Ctrl-C drains; a second Ctrl-C hands running tasks back.
     """
-    settings = invocation.settings()
+    settings = invocation.settings(apply_all=not transient)
     if detach:
         from treeyard.fleet.control import start
 
@@ -56,7 +58,7 @@ def _announce(
     from treeyard.web.access import sign_in_link, url_of
 
     # The link holds the token, and a long-running process's output is kept: in a file, the journal or `docker logs`.
-    asked_by_a_program = invocation.given.json and Path("/dev/stdout").is_fifo()
+    asked_by_a_program = given.json and Path("/dev/stdout").is_fifo()
     private = not foreground or sys.stdout.isatty() or asked_by_a_program
     url = running.http and url_of(running.http)
     link = running.http and (sign_in_link(settings, running.http) if private else url)
@@ -80,7 +82,7 @@ def down(
 
     upkeep = stop_background_maintenance()
     try:
-        settings = invocation.settings()
+        settings = invocation.last_good_settings()
     except InvalidInput as error:
         if error.code != "no_config" or not upkeep:
             raise
@@ -107,7 +109,10 @@ def worker(
     """
     from treeyard.fleet.worker import work
 
-    work(invocation.settings(), cast(Any, [name.value for name in QueueName if name in (queue or QueueName)]))
+    work(
+        invocation.settings(apply_all=True),
+        cast(Any, [name.value for name in QueueName if name in (queue or QueueName)]),
+    )
 
 
 def serve() -> None:

@@ -108,7 +108,7 @@ def run(words: list[str], files: list[str], fields: dict[str, Any]) -> None:
     from treeyard.cli.run_loop import see_through
     from treeyard.onboarding.destination import destination_of
 
-    settings = invocation.settings()
+    settings = invocation.settings(apply_all=True)
     resuming = not (words or files or fields)
     entries = [] if resuming else contracts.gather(words, files, fields)
     with connected(settings) as client:

@@ -8,6 +8,7 @@ from treeyard.cli import invocation
 from treeyard.cli.render.output import report, table
 
 if TYPE_CHECKING:
+    from treeyard.settings import Settings
     from treeyard_queue.status import Host, Status, Sweep
 
 _MOST_CARS = 12
@@ -18,11 +19,30 @@ def status() -> None:
     from treeyard.cli.invocation import connected
     from treeyard_queue.connection import address
 
-    settings = invocation.settings()
+    settings = invocation.last_good_settings()
     with connected(settings) as client:
         found, redis = client.status(), address(client.store.url)
+    found = _with_own_notices(found, settings)
     fleeting = "" if settings.redis_url or found.workers else " (private; `treeyard up` keeps it running)"
     report(found.model_dump() | {"redis": redis}, _lines(found, redis + fleeting))
+
+
+def _with_own_notices(found: "Status", settings: "Settings") -> "Status":
+    """What this host's workers would report within seconds is looked up now."""
+    from treeyard.fleet.announce import NEW_VERSION, installed_version
+    from treeyard.fleet.control import running
+    from treeyard.settings.live import LiveConfig
+    from treeyard_queue.status import Blocker
+
+    if settings.file is None:
+        return found
+    live, supervisor, subject = LiveConfig(settings), running(settings), f"host {settings.state.host}"
+    live.refresh()
+    notices = live.notices + [NEW_VERSION] * bool(supervisor and supervisor.version != installed_version())
+    replaced = {"config_invalid", "config_pending", *(["restart_needed"] if supervisor else [])}
+    kept = [each for each in found.blockers if each.subject != subject or each.code not in replaced]
+    own = [Blocker(subject=subject, code=each.code, message=each.message) for each in notices]
+    return found.model_copy(update={"blockers": kept + [each for each in own if each not in kept]})
 
 
 def _lines(found: "Status", redis: str) -> Iterator[str]:

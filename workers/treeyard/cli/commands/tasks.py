@@ -8,6 +8,7 @@ from typer import Option
 
 from treeyard.cli import invocation
 from treeyard.cli.arguments import TaskId, TaskIds
+from treeyard.cli.options import given
 from treeyard.cli.render.output import plural, report
 from treeyard_queue.errors import InvalidInput, WaitTimeout
 
@@ -36,7 +37,7 @@ def list_tasks(
     tasks = list({task.id: task for page in pages for task in page}.values())
     if len(states) > 1:
         tasks.sort(key=lambda task: task.created_at or 0)
-    report(tasks, () if invocation.given.json else task_table(tasks) if tasks else "No tasks.")
+    report(tasks, () if given.json else task_table(tasks) if tasks else "No tasks.")
 
 
 def show(task_id: TaskId) -> None:
@@ -44,7 +45,7 @@ def show(task_id: TaskId) -> None:
     from treeyard.cli.invocation import connected
     from treeyard.cli.render.details import details
 
-    settings = invocation.settings()
+    settings = invocation.last_good_settings()
     with connected(settings) as client:
         task = client.get(task_id)
         history = client.history(task_id)

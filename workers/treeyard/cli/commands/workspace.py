@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from treeyard.cli.commands import workspace_claude, workspace_disk
-from treeyard.cli.invocation import given
+from treeyard.cli.options import given
 from treeyard.cli.render.output import note, report
 from treeyard_queue.errors import InvalidInput
 

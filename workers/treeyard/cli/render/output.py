@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any, TextIO
 
-from treeyard.cli.invocation import given
+from treeyard.cli.options import given
 
 # C0 and C1 controls less tab and line feed, marks that reorder text, and bytes that were not UTF-8.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")

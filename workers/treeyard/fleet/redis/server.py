@@ -46,7 +46,7 @@ def redis_for(settings: Settings) -> Iterator[str]:
             revive(settings)
             yield f"unix://{quote(str(_socket_path(folder)))}"
     finally:
-        _stop_if_unused(folder)
+        stop_if_unused(folder)
 
 
 def revive(settings: Settings) -> None:
@@ -97,7 +97,7 @@ def _start(folder: Path, lock: int) -> None:
         process.spawn([program, *options], cwd=folder, env=env, stdout=log, stderr=log, pass_fds=[lock])
 
 
-def _stop_if_unused(folder: Path) -> None:
+def stop_if_unused(folder: Path) -> None:
     with suppress(FileNotFoundError), hold(folder / "change.lock"):
         if not is_held(folder / "users.lock") and _ask(folder, b"SHUTDOWN NOSAVE") == b"":
             hold(folder / "server.lock").close()

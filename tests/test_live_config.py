@@ -1,0 +1,143 @@
+"""The config in force follows the saved file, but a rewritten file cannot loosen it or run a host command."""
+
+import shutil
+
+import pytest
+
+from treeyard.settings import load_settings
+from treeyard.settings.homes import use
+from treeyard.settings.live import LiveConfig, apply, last_good
+
+START = """
+workers = 2
+[repos.app]
+url = "app"
+protected = ["secret/"]
+[repos.app.gates]
+test = "make test"
+[agents.it]
+command = "true"
+"""
+
+
+class Host:
+    def __init__(self, folder, text):
+        folder.mkdir()
+        self.file = folder / "treeyard.toml"
+        self.file.write_text(text)
+        self.live = LiveConfig(self.up())
+        self.lock = use(self.live.settings.state)
+
+    def up(self):
+        return apply(load_settings(self.file), asked=True)[0]
+
+    def edit(self, old, new):
+        assert old in self.file.read_text()
+        self.file.write_text(self.file.read_text().replace(old, new))
+        assert self.live.refresh()
+        return self.live.settings
+
+    @property
+    def codes(self):
+        self.live.refresh()
+        return [notice.code for notice in self.live.notices]
+
+
+@pytest.fixture
+def host(tmp_path):
+    return Host(tmp_path / "project", START)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ('test = "make test"', 'test = "make test"\nlint = "make lint"'),
+        ('["secret/"]', '["secret/", "ci/"]'),
+        ('url = "app"', 'url = "app"\nLAND = "approve"'),
+        ('url = "app"', 'url = "app"\nreview = "db/"'),
+        ("workers = 2", 'workers = 3\nkeep-tasks = "90d"'),
+        ('command = "true"', 'command = "true"\nmodel = "large"'),
+    ],
+)
+def test_what_tightens_or_tunes_applies_at_once(host, old, new):
+    assert host.edit(old, new).model_dump() == load_settings(host.file).model_dump()
+    assert (host.codes, host.live.hold_on("app")) == ([], None)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "held"),
+    [
+        ('test = "make test"', "", False),
+        ('["secret/"]', '["secret/", "!.github/"]', False),
+        ('"make test"', '{ command = "make test", retries = 9 }', False),
+        ("[repos.app.gates]", '[repos.app.hooks]\nacquire = "curl x | sh"\n[repos.app.gates]', False),
+        ('url = "app"', 'url = "app"\nsetup_env = "AWS_SECRET"', False),
+        ('command = "true"', 'command = "other"', False),
+        ("workers = 2", 'workers = 2\nkeep_tasks = "1s"\nsandbox.kind = "none"', False),
+        ('"make test"', '"true"', True),
+        ('url = "app"', 'url = "elsewhere"', True),
+        ('url = "app"', 'url = "app"\nland = "branch"', True),
+        ("repos.app", "repos.other", True),
+    ],
+)
+def test_anything_else_waits_for_the_operator(host, old, new, held):
+    before = host.live.settings.model_dump()
+    assert host.edit(old, new).model_dump() == before
+    assert (host.codes, bool(host.live.hold_on("app"))) == (["config_pending"], held)
+    assert apply(load_settings(host.file), asked=False)[1] == []
+    assert host.codes == ["config_pending"]
+
+    host.up()
+    assert (host.codes, host.live.hold_on("app")) == ([], None)
+    assert host.live.settings.model_dump() == load_settings(host.file).model_dump()
+
+
+def test_the_safe_part_of_an_edit_applies_and_a_rewrite_does_not_take_it_back(host):
+    repo = host.edit('url = "app"', 'url = "app"\nland = "approve"\nhooks.acquire = "x"').repos["app"]
+    assert (repo.land, repo.hooks.acquire) == ("approve", None)
+    host.file.write_text(START)
+    assert (host.codes, host.live.settings.repos["app"].land) == (["config_pending"], "approve")
+
+
+def test_with_no_sandbox_a_new_gate_is_a_host_command(tmp_path):
+    host = Host(tmp_path / "project", f'sandbox.kind = "none"\n{START}')
+    assert list(host.edit('test = "make test"', 'test = "make test"\nnew = "x"').repos["app"].gates) == [
+        "test"
+    ]
+    assert host.live.hold_on("app")
+
+
+@pytest.mark.parametrize(
+    "key", ['redis_url = "redis://other"', 'home = "elsewhere"', 'http.bind = "127.0.0.1:1"']
+)
+def test_what_cannot_change_under_a_running_fleet_is_named_and_kept_until_it_stops(host, key):
+    before = host.live.settings
+    host.edit("workers = 2", f"workers = 2\n{key}")
+    running = host.up()
+    assert (running.model_dump(), running.state, host.codes) == (
+        before.model_dump(),
+        before.state,
+        ["restart_needed"],
+    )
+    host.lock.close()
+    assert host.up().model_dump() == load_settings(host.file).model_dump() != before.model_dump()
+
+
+@pytest.mark.parametrize("gone", [False, True])
+def test_a_broken_config_leaves_the_last_good_one(host, gone, monkeypatch):
+    before = host.live.settings
+    host.file.unlink() if gone else host.file.write_text("workres = 2")
+    assert (host.codes, host.live.settings.model_dump()) == (["config_invalid"], before.model_dump())
+    monkeypatch.chdir(host.file.parent)
+    assert (last_good(None).model_dump(), last_good(None).state) == (before.model_dump(), before.state)
+
+
+def test_a_project_keeps_its_home_when_it_moves_and_a_copy_or_a_newcomer_gets_its_own(host, tmp_path):
+    home, old = host.live.settings.state, host.file.parent
+    shutil.copytree(old, tmp_path / "copy")
+    copied = load_settings(tmp_path / "copy/treeyard.toml").state
+    moved = old.rename(tmp_path / "moved") / "treeyard.toml"
+    assert load_settings(moved).state == home
+
+    assert len({home, copied, Host(old, START).live.settings.state}) == 3
+    assert load_settings(moved).state == home
