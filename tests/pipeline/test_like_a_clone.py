@@ -9,6 +9,7 @@ import pytest
 from tests.support.needs import need
 from tests.support.recent_git import recent_git  # noqa: F401
 from tests.support.repos import commit, git, write
+from treeyard.git.mirror import Mirror
 
 NAMES = "main origin/main origin/HEAD origin '@{upstream}' 'main@{upstream}'"
 
@@ -99,12 +100,15 @@ def test_the_clones_own_rules_and_settings_hold(make_inline_yard, tmp_path):
 @pytest.mark.slow
 def test_a_task_that_is_sent_back_gets_the_tags_made_since(make_inline_yard):
     yard = make_inline_yard({".gitignore": "version\n"}, repo={"setup": "git describe --always > version"})
-    yard.add("a", "echo $(cat version) $(git tag) > seen", approve=True)
+    yard.config["repos"]["app"]["gates"] = {"look": f"echo $(cat version) $(git tag) > {yard.shared}/seen"}
+    yard.save()
+    yard.add("a", "echo more >> a; git pack-refs --all", approve=True)
     yard.wait("a", "review")
     git(yard.checkout, "tag", "-am", "release", "v2")
+    Mirror.of(yard.settings.state, yard.settings.repos["app"]).fetch_target()
     yard.client.reject("a", "Again.")
     yard.wait("a", "review")
-    assert "+v2 v2" in yard.client.diff("a")
+    assert (yard.shared / "seen").read_text() == "v2 v2\n"
 
 
 @pytest.mark.slow

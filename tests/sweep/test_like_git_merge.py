@@ -90,3 +90,16 @@ def test_a_pass_on_one_target_lands_nothing_on_another(make_harness):
         sweeper.tip = start
         assert runs.remembered(car) is None
         assert not runs.result(runs.gate(car, start)).green
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("recent", [False, True])
+def test_line_ends_are_renormalized_where_the_clone_asks_for_it(make_harness, request, recent):
+    if recent:
+        request.getfixturevalue("recent_git")
+    harness = make_harness({"a.txt": LINES.replace("\n", "\r\n")})
+    git(harness.origin, "config", "merge.renormalize", "true")
+    harness.ready("one", {"a.txt": f"{LINES}end\n".replace("\n", "\r\n")})
+    harness.push_outside({".gitattributes": "*.txt text\n", "a.txt": LINES})
+    harness.sweep()
+    assert git(harness.origin, "cat-file", "-s", "main:a.txt") == str(len(f"{LINES}end\n"))

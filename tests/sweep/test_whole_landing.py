@@ -1,6 +1,7 @@
 """A person's checkout is wholly moved, or is as it was."""
 
 import shutil
+import subprocess
 
 import pytest
 
@@ -12,7 +13,6 @@ from treeyard.git import file_moves
 from treeyard.git.advance import Advance
 
 FILES = {
-    ".gitattributes": "*.dat filter=strict\n",
     **dict.fromkeys(("a", "mine", "staged", "gone/x", "to-folder", "to-file/x", "z.dat"), "old\n"),
 }
 CHANGE = {"a": "new\n", "gone/x": None, "new/deep/file": "new\n", "z.dat": "new\n"}
@@ -42,7 +42,8 @@ def leftovers(harness):
 
 
 def smudge(harness, script):
-    """By a relative path, as filters that a repo ships are named."""
+    """By a relative path, as filters that a repo ships are named. It comes too late for the sweep's own check."""
+    harness.during_next_gate(f"echo '*.dat filter=strict' > {harness.origin}/.git/info/attributes")
     write(harness.origin, {".git/smudge": script})
     for key, value in {"smudge": "sh .git/smudge", "clean": "cat", "required": "true"}.items():
         git(harness.origin, "config", f"filter.strict.{key}", value)
@@ -66,9 +67,17 @@ def test_a_filter_that_fails_leaves_the_checkout_as_it_was(harness, script):
     assert state(harness.origin) == before
     assert not leftovers(harness)
 
-    smudge(harness, "cat")
+    (harness.origin / ".git/info/attributes").unlink()
     harness.sweep()
     assert_landed(harness)
+
+
+@pytest.mark.slow
+def test_files_land_through_the_persons_own_filter(harness):
+    smudge(harness, "cat; touch .git/smudged")
+    harness.sweep()
+    assert_landed(harness)
+    assert (harness.origin / ".git/smudged").exists()
 
 
 def interrupt(monkeypatch, tmp_path, renames, action):
@@ -104,11 +113,10 @@ def sweep_and_die(harness, monkeypatch):
 
     with monkeypatch.context() as patch:
         patch.setattr(Advance, "_conclude", die)
-        patch.setattr(Advance, "_under_way", lambda _: False)
         with pytest.raises(SystemExit):
             harness.sweep()
     harness.expire_sweep()
-    until(lambda: not Advance(None, harness.origin / ".git")._under_way())
+    until(lambda: not Advance(None, harness.origin / ".git")._at_work())
 
 
 @pytest.mark.slow
@@ -163,13 +171,16 @@ def test_files_are_written_by_the_attributes_that_land_with_them(make_harness):
 
 
 @pytest.mark.slow
-def test_a_disk_that_fills_leaves_the_checkout_as_it_was(make_harness):
+@pytest.mark.parametrize("fault", ["full disk", "locked folder"])
+def test_a_filesystem_that_refuses_leaves_the_checkout_as_it_was(make_harness, fault):
     harness = make_harness(FILES)
     with mounted("ext4", 8) as volume:
         harness.origin = volume / "origin"
         git(volume, "clone", "-q", harness.author, harness.origin)
         harness.configure()
-        harness.ready("one", CHANGE | {"large": "x" * 2**24})
+        harness.ready("one", CHANGE | {"large": "x" * (2**24 if fault == "full disk" else 1)})
+        if fault == "locked folder":
+            subprocess.run(["chattr", "+i", harness.origin / "gone"], check=True)
         before = state(harness.origin)
         harness.sweep()
         assert harness.state("one") == ("merging", "checkout_blocked")

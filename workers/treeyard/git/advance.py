@@ -20,6 +20,7 @@ from treeyard.git.repository import Repository
 
 _SCRIPT = Path(__file__).with_suffix(".sh").read_text()
 _NAME = "treeyard-landing"
+_PATIENCE = 2
 
 
 class _Intent(Stored):
@@ -68,7 +69,7 @@ class Advance:
         """Finish or undo a move whose worker did not see its end. Raises `Transient` if it is still going on."""
         if not self._notes.exists():
             return
-        if self._under_way():
+        if psutil.wait_procs(self._at_work(), _PATIENCE)[1] and self._at_work():
             raise Transient("checkout_blocked", f"An earlier landing is still updating {self.git.path}.")
         self._conclude()
 
@@ -102,13 +103,13 @@ class Advance:
                 (self.git_dir / "HEAD.lock").unlink(missing_ok=True)
                 lock.unlink()
 
-    def _under_way(self) -> bool:
+    def _at_work(self) -> list[psutil.Process]:
         file = self._notes / "group"
         if not file.exists() or file.stat().st_mtime < psutil.boot_time():
-            return False
-        group = file.read_text().strip()
+            return []
+        group, found = file.read_text().strip(), []
         for process in psutil.process_iter():
             with suppress(OSError, psutil.Error):
                 if str(os.getpgid(process.pid)) == group and process.status() != psutil.STATUS_ZOMBIE:
-                    return True
-        return False
+                    found.append(process)
+        return found

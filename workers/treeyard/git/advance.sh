@@ -10,6 +10,7 @@ echo $$ >"$notes/group"
 git -c protocol.version=2 -c protocol.file.allow=always fetch --quiet --no-tags --no-write-fetch-head \
     --no-auto-gc --no-recurse-submodules "$mirror" "$new" || exit 0
 git update-index -q --refresh >/dev/null || true
+[ -e "$own/index" ] || git read-tree --empty
 cp -p "$own/index" "$notes/index-before"
 cp -p "$notes/index-before" "$notes/index"
 

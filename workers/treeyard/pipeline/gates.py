@@ -61,7 +61,7 @@ def _diff(attempt: Attempt, tree: str) -> str:
 def _run_gates(attempt: Attempt, commit: str, tree: str) -> None:
     journal, repo, log = attempt.journal, attempt.context.repo, attempt.log
     gates = gates_of(repo, sweep=False)
-    asked = [tree, *(gate.fingerprint for gate in gates)]
+    asked = [tree, journal.onto, *(gate.fingerprint for gate in gates)]
     passed = hashlib.sha256(" ".join(asked).encode()).hexdigest()
     if not gates or journal.passed == passed:
         return
