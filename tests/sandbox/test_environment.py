@@ -2,7 +2,7 @@ import tomllib
 
 from tests.sandbox.harness import SandboxHarness
 from tests.support.repos import write
-from treeyard.sandbox.host.registries import registry_files
+from treeyard.sandbox.host.registries import Registries
 
 
 def environment(harness, **options):
@@ -35,10 +35,11 @@ def test_only_allowlisted_and_named_variables_get_in(tmp_path, kind, monkeypatch
         for name, mount in zip(("PWD", "HOME", "TMPDIR"), harness.mounts, strict=True)
     }
     assert env.items() >= (kept | private | {"CI": "true", "PORT": "3000"}).items()
-    assert not env.keys() & {*dropped, "UV_INDEX_URL"}
+    assert env["UV_INDEX_URL"] == "https://mirror.invalid/simple"
+    assert not env.keys() & set(dropped)
 
 
-def test_a_mirror_that_is_named_for_setup_or_an_agent_reaches_no_other_command(tmp_path, monkeypatch):
+def test_of_a_mirror_that_is_named_for_setup_or_an_agent_others_get_only_the_host(tmp_path, monkeypatch):
     mirrors = {"PIP_INDEX_URL", "NPM_CONFIG_REGISTRY", "GOPROXY"}
     for name in mirrors:
         monkeypatch.setenv(name, "https://mirror.invalid/a-token-in-the-path")
@@ -46,7 +47,9 @@ def test_a_mirror_that_is_named_for_setup_or_an_agent_reaches_no_other_command(t
         "repos": {"app": {"url": "app", "gates": {}, "setup_env": ["PIP_INDEX_URL"]}},
         "agents": {"script": {"command": "true", "env": ["NPM_CONFIG_REGISTRY"]}},
     }
-    assert environment(SandboxHarness(tmp_path, config=config)).keys() & mirrors == {"GOPROXY"}
+    env = environment(SandboxHarness(tmp_path, config=config))
+    assert {name for name, value in env.items() if "a-token" in value} == {"GOPROXY"}
+    assert env["PIP_INDEX_URL"] == "https://mirror.invalid/withheld-PIP_INDEX_URL/"
 
 
 def test_a_program_in_the_private_home_is_found_but_cannot_stand_in_for_git(confined):
@@ -94,21 +97,23 @@ def test_mirrors_carry_over_without_their_credentials(operator, tmp_path, kind):
     assert "SECRET" not in str(files)
     assert "registry = https://npm.invalid/" in files[".npmrc"]
     assert "index-url = https://pip.invalid/simple" in files[".config/pip/pip.conf"]
-    assert "extra-index-url = https://pip.invalid/public" in files[".config/pip/pip.conf"]
+    assert "= https://pip.invalid/private https://pip.invalid/public" in files[".config/pip/pip.conf"]
     assert tomllib.loads(files[".cargo/config.toml"]) == {
         "source": {"crates-io": {"replace-with": "corp"}},
         "registries": {"corp": {"index": "sparse+https://crates.invalid/"}},
+        "registry": {"global-credential-providers": ["cargo:token"]},
     }
     assert tomllib.loads(files[".config/uv/uv.toml"])["index"] == [
-        {"url": "https://uv.invalid/", "default": True}
+        {"url": "https://uv.invalid/", "default": True},
+        {"url": "https://uv.invalid/"},
     ]
 
 
 def test_settings_saved_on_windows_read_the_same(operator):
     write(operator, MIRRORS)
-    clean = registry_files({}, operator)
+    clean = Registries({}, operator).files
     write(operator, {name: "\ufeff" + text.replace("\n", " \r\n") for name, text in MIRRORS.items()})
-    assert registry_files({}, operator) == clean
+    assert Registries({}, operator).files == clean
 
 
 def test_a_link_left_in_home_is_not_followed_by_the_host(operator, tmp_path):

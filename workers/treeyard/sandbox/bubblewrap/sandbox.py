@@ -11,7 +11,7 @@ from treeyard.base.lease_guard import LeaseGuard
 from treeyard.sandbox import exposure
 from treeyard.sandbox.bubblewrap import diagnosis, view
 from treeyard.sandbox.bubblewrap.options import ROOT, TMP, identity, neighbours, options
-from treeyard.sandbox.host import environment
+from treeyard.sandbox.host.logins import LoginAdvice
 from treeyard.sandbox.host.survey import HostSurvey
 from treeyard.sandbox.protocol import Exit, Job, Mount, Output
 from treeyard.sandbox.runner import Runner, plan_for
@@ -78,11 +78,12 @@ class Bubblewrap:
         self._host.prepare(job)
         home = ROOT / "home" if "home" in names else TMP
         tmp = ROOT / "tmp" if "tmp" in names else TMP
-        env = environment.for_command(self._settings, self._host.env, job.env, home, tmp)
+        env = self._host.env_for(job, home, tmp)
         shown = self._view if job.network else view.for_git(self._view)
         shown = [*shown, *neighbours(self._host.beside(job), shown)]
         plan.options = tuple(options(self._host, shown, job.mounts, env, slirp=bool(plan.slirp)))
-        return Runner(plan, job, guard, output).run()
+        advice = LoginAdvice(self._host.withheld, job, env, output)
+        return advice.after(Runner(plan, job, guard, advice).run())
 
     @cached_property
     def _host(self) -> HostSurvey:

@@ -1,10 +1,12 @@
 """Which of the worker's variables a command gets."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from urllib.parse import parse_qs, unquote, urlsplit
 
-from treeyard.base.secrecy import holds_login
+from treeyard.base.secrecy import holds_login, secrets_in
+from treeyard.sandbox.host.logins import Withheld, hosts_with_login, without_login
 from treeyard.settings import Settings
 
 
@@ -30,8 +32,11 @@ _REGISTRIES = _names(
 _PLAIN = _names(
     """ALL_PROXY HTTP_PROXY HTTPS_PROXY NO_PROXY LANG LANGUAGE TZ NODENV_VERSION PYENV_VERSION RBENV_VERSION
     RUSTUP_TOOLCHAIN GOTOOLCHAIN PIP_DEFAULT_TIMEOUT PIP_DISABLE_PIP_VERSION_CHECK UV_HTTP_TIMEOUT
+    CARGO_REGISTRY_DEFAULT PIP_NO_INDEX UV_INDEX_STRATEGY
     UV_NATIVE_TLS UV_SYSTEM_CERTS NODE_USE_ENV_PROXY NODE_USE_SYSTEM_CA"""
 )
+_CARGO_INDEX = re.compile(r"CARGO_REGISTRIES_\w+_INDEX")
+_TOOLS = {"NPM": "npm", "PIP": "pip", "UV": "uv", "CARGO": "Cargo"}
 _OWN = ("TREEYARD_REDIS", "TREEYARD_HTTP")
 _PRIVATE_BINS = (".local/bin", ".cargo/bin", "go/bin")
 
@@ -41,14 +46,34 @@ def inherited(settings: Settings, environ: Mapping[str, str]) -> dict[str, str]:
     reserved = {name for agent in settings.agents.values() for name in agent.env}
     reserved |= {name for repo in settings.repos.values() for name in repo.setup_env}
 
-    def allowed(name: str, value: str) -> bool:
-        if name.upper() in _REGISTRIES | TOOL_FOLDERS:
-            return name not in reserved and not holds_login(value)
-        return name.upper() in _PLAIN | CERTIFICATES or name.startswith("LC_")
+    env = {}
+    for name, value in environ.items():
+        if name in settings.sandbox.env or name.upper() in _PLAIN | CERTIFICATES or name.startswith("LC_"):
+            env[name] = value
+        elif _names_a_source(name) and name not in reserved:
+            env[name] = without_login(value)
+        elif _names_a_source(name) and "://" in value:
+            env[name] = _without_secrets(name, value)
+    return env
 
-    return {
-        name: value for name, value in environ.items() if name in settings.sandbox.env or allowed(name, value)
-    }
+
+def withheld_logins(environ: Mapping[str, str]) -> Iterator[Withheld]:
+    for name, value in environ.items():
+        for host in hosts_with_login(value) if _names_a_source(name) else ():
+            tool = _TOOLS.get(name.upper().partition("_")[0], name)
+            yield Withheld(tool, host, name, name, f"List {name} in the repo's setup_env.")
+
+
+def _names_a_source(name: str) -> bool:
+    return name.upper() in _REGISTRIES | TOOL_FOLDERS or bool(_CARGO_INDEX.fullmatch(name))
+
+
+def _without_secrets(name: str, value: str) -> str:
+    """Some registries take their token in the path. Other commands then fail there, and look nowhere else."""
+    urls = without_login(value)
+    if urls != value and not secrets_in({name: urls}, "setup"):
+        return urls
+    return re.sub(r"(://[^/\s,|]+)[^\s,|]*", rf"\1/withheld-{name}/", urls)
 
 
 def for_command(

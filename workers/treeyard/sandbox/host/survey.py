@@ -8,8 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from treeyard.base.tree import open_parent, opened
-from treeyard.sandbox.host import environment, registries, shared_paths
+from treeyard.sandbox.host import environment, shared_paths
 from treeyard.sandbox.host.editable import editables
+from treeyard.sandbox.host.registries import NPM_LOGINS, Registries
 from treeyard.sandbox.host.toolchains import Toolchains, real
 from treeyard.sandbox.protocol import Job
 from treeyard.settings import Settings
@@ -31,11 +32,21 @@ class HostSurvey:
             self.tools.add_program(program)
         self.editables = editables(self.tools.pythons, self.checkouts)
         self.env = environment.inherited(settings, self.environ) | self.tools.env
-        mirrors = registries.registry_files(self.environ, self.homes[0])
-        for path in registries.paths_named_in(mirrors):
+        self._registries = Registries(self.environ, self.homes[0])
+        for path in self._registries.paths:
             self.tools.add(path)
-        self._home_files = mirrors | self.tools.home_files
-        self._sandbox = settings.sandbox
+        self.withheld = (
+            *dict.fromkeys(self._registries.withheld),
+            *environment.withheld_logins(self.environ),
+        )
+        self._home_files = self._registries.files | self.tools.home_files
+        self._settings = settings
+
+    def env_for(self, job: Job, home: Path, tmp: Path) -> dict[str, str]:
+        env = environment.for_command(self._settings, self.env, job.env, home, tmp)
+        if self._registries.npm_variables & env.keys():
+            return {"NPM_CONFIG_GLOBALCONFIG": str(home / NPM_LOGINS), **env}
+        return env
 
     def prepare(self, job: Job) -> None:
         """Ready a job's folders, whatever an earlier command did to them."""
@@ -44,12 +55,14 @@ class HostSurvey:
                 if mount.writable and (mode := mount.source.stat().st_mode) & 0o700 != 0o700:
                     mount.source.chmod(mode | 0o700)
             if mount.name == "home" and job.network:
-                shared_paths.put_links(mount.source, shared_paths.links_in_home(self._sandbox, self.homes[0]))
+                shared_paths.put_links(
+                    mount.source, shared_paths.links_in_home(self._settings.sandbox, self.homes[0])
+                )
                 self._add_config_files(mount.source, mount.lower)
 
     def beside(self, job: Job) -> shared_paths.Links:
         """Treeyard's own git work needs none."""
-        return shared_paths.links_beside(self._sandbox, job.checkout) if job.network else {}
+        return shared_paths.links_beside(self._settings.sandbox, job.checkout) if job.network else {}
 
     def _add_config_files(self, home: Path, lower: Path | None) -> None:
         """Add the config files that a private HOME lacks. It is the agent's, so no link in it is followed."""

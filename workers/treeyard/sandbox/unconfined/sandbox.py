@@ -9,7 +9,7 @@ from pathlib import Path
 
 from treeyard.base.faults import Transient
 from treeyard.base.lease_guard import LeaseGuard
-from treeyard.sandbox.host import environment
+from treeyard.sandbox.host.logins import LoginAdvice
 from treeyard.sandbox.host.shared_paths import Links
 from treeyard.sandbox.host.survey import HostSurvey
 from treeyard.sandbox.protocol import Exit, Job, Mount, Output
@@ -49,21 +49,20 @@ class Unconfined:
         self._host.prepare(job)
         plan = plan_for(job, guard, self._settings)
         plan.folder = str(work)
-        plan.env = environment.for_command(
-            self._settings, self._host.env, job.env, sources.get("home", tmp), tmp
-        )
+        plan.env = self._host.env_for(job, sources.get("home", tmp), tmp)
         plan.env = {"USER": self._host.user, "LOGNAME": self._host.user, **plan.env}
         own_code = [str(path) for one in self._host.editables for path in one.import_folders(work)]
         if own_code:
             plan.env["PYTHONPATH"] = ":".join(filter(None, [*own_code, plan.env.get("PYTHONPATH")]))
         leftovers.end_abandoned(self._notes)
-        running = Runner(plan, job, guard, output)
+        advice = LoginAdvice(self._host.withheld, job, plan.env, output)
+        running = Runner(plan, job, guard, advice)
         try:
             with leftovers.noted(self._notes, work) as (marks, lock), _linked(work, self._host.beside(job)):
                 plan.env[leftovers.MARK] = marks.mark
                 plan.locks += (lock,)
                 try:
-                    return running.run()
+                    return advice.after(running.run())
                 finally:
                     # Only on Linux does a keeper inherit the daemons that leave the process group.
                     if not running.gone or sys.platform != "linux":
