@@ -28,7 +28,7 @@ class Filters:
 
     @classmethod
     def of(cls, mirror: Mirror) -> "Filters":
-        return cls(mirror.conventions, ())
+        return cls(mirror.conventions, mirror.repo.optional_filters)
 
     def bypassed(self, git: Repository, rules: RuleFiles, changes: Sequence[PathChange]) -> list[str]:
         """The changes that would store a file without its filter, or alter which files have one.

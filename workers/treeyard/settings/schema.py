@@ -104,6 +104,8 @@ class RepoSettings(Written):
     """Ignored folders that may be evicted, beside `node_modules`, `target` and `.venv`."""
     protected: Words = ()
     """Globs that no task may change, beside the defaults. `!pattern` lifts one."""
+    optional_filters: Words = ()
+    """Git filters that a change may go without, such as `nbstripout`. Never name one that encrypts."""
     merge: Annotated[Literal["squash", "no-ff"], AnyCase] = "squash"
     """One commit for each task, or a merge commit over the agent's own commits."""
     land: Annotated[Literal["auto", "approve", "branch"], AnyCase] = "auto"
