@@ -22,6 +22,8 @@ def lay_out(repo: Path, tracked: int, dependencies: int) -> None:
     }
     make_repo(repo, files | {".gitignore": "node_modules/\n", "package-lock.json": "{}"})
     git(repo, "repack", "-adq")
+    (repo / "node_modules").mkdir()
+    (repo / "node_modules/.package-lock.json").write_text("{}")
     for n in range(dependencies):
         file = repo / f"node_modules/package{n // 24}/lib{n // 8 % 3}/{n}.js"
         file.parent.mkdir(parents=True, exist_ok=True)

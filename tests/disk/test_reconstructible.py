@@ -15,8 +15,11 @@ def sorted_out(tmp_path, ignore, files, *, tracked=(), listed=()):
     return set(found.reconstructible), set(found.durable)
 
 
-def test_only_what_is_both_ignored_and_in_a_known_folder_is_reconstructible(tmp_path):
-    files = ["node_modules/a/b", "web/node_modules/c", "target/not-ignored", ".env", "data/x", "web/dist/y"]
+NPM, CARGO = "node_modules/.package-lock.json", "target/CACHEDIR.TAG"
+
+
+def test_only_what_is_both_ignored_and_made_by_a_tool_is_reconstructible(tmp_path):
+    files = [NPM, "web/node_modules/.modules.yaml", CARGO, ".env", "data/x", "web/dist/y"]
     assert sorted_out(tmp_path, "node_modules\n.env\ndata\ndist\n", files, listed=["web/dist"]) == (
         {"node_modules", "web/node_modules", "web/dist"},
         {".env", "data/"},
@@ -24,18 +27,18 @@ def test_only_what_is_both_ignored_and_in_a_known_folder_is_reconstructible(tmp_
 
 
 def test_a_tracked_file_inside_such_a_folder_is_durable(tmp_path):
-    files = ["node_modules/a/b", "node_modules/patched/other"]
+    files = [NPM, "node_modules/a/b", "node_modules/patched/other"]
     found, _ = sorted_out(tmp_path, "node_modules/\n", files, tracked=["node_modules/patched/fix.js"])
-    assert found == {"node_modules/a", "node_modules/patched/other"}
+    assert found == {NPM, "node_modules/a", "node_modules/patched/other"}
 
 
 def test_a_file_that_an_ignore_rule_lifts_is_durable(tmp_path):
-    found, _ = sorted_out(tmp_path, "target/*\n!target/notes\n", ["target/notes", "target/debug/app"])
-    assert found == {"target/debug"}
+    found, _ = sorted_out(tmp_path, "target/*\n!target/notes\n", [CARGO, "target/notes", "target/debug/app"])
+    assert found == {CARGO, "target/debug"}
 
 
 def test_a_folder_inside_an_ignored_one_is_found_without_its_neighbours(tmp_path):
-    files = ["build/cache/x", "build/results.csv", "build/deep/node_modules/y"]
+    files = ["build/cache/x", "build/results.csv", f"build/deep/{NPM}"]
     assert sorted_out(tmp_path, "build\n", files, listed=["build/cache"]) == (
         {"build/cache", "build/deep/node_modules"},
         {"build/results.csv"},
@@ -44,7 +47,7 @@ def test_a_folder_inside_an_ignored_one_is_found_without_its_neighbours(tmp_path
 
 def test_a_venv_that_ignores_itself_is_reconstructible(tmp_path):
     repo = make_repo(tmp_path)
-    write(repo, {".venv/.gitignore": "*", ".venv/bin/python": ""})
+    write(repo, {".venv/.gitignore": "*", ".venv/pyvenv.cfg": ""})
     assert find_ignored(Repository(repo)).reconstructible == (".venv",)
 
 
@@ -55,6 +58,50 @@ def test_a_file_a_link_or_a_repo_with_such_a_name_is_durable(tmp_path):
     make_repo(repo / "trees/target")
     found = find_ignored(Repository(repo))
     assert (found.reconstructible, found.durable) == ((), ("node_modules", "target", "trees/"))
+
+
+def test_a_name_alone_proves_nothing(tmp_path):
+    files = [
+        "data/target/labels.csv",
+        "node_modules/notes",
+        ".venv/mine",
+        "target/mine",
+        "target/debug/.cargo-lock",
+    ]
+    assert sorted_out(tmp_path, "*.csv\nnode_modules\n.venv\n/target\n", files) == (
+        {"target/debug"},
+        {"data/", "node_modules/", ".venv/", "target/mine"},
+    )
+
+
+@pytest.mark.parametrize(
+    ("tracked", "stray", "made"),
+    [
+        (["bun.lock", "web/package.json"], [], True),
+        (["bun.lock", "web/package.json"], ["web/node_modules/@s/notes"], False),
+        (["web/package.json"], [], False),
+        (["bun.lock"], [], False),
+    ],
+)
+def test_an_unmarked_install_is_known_by_holding_only_packages(tmp_path, tracked, stray, made):
+    files = [f"web/node_modules/{name}" for name in ("a/package.json", "@s/b/package.json", ".bin/a")]
+    found, _ = sorted_out(tmp_path, "node_modules\n", files + stray, tracked=tracked)
+    assert found == ({"web/node_modules"} if made else set())
+
+
+def test_a_templates_record_is_evidence_only_for_the_dependency_folders_that_it_names(tmp_path):
+    write(tmp_path, dict.fromkeys(["node_modules/upper", "data/target/labels", "web/node_modules/x"], ""))
+    found = classify(tmp_path, ["node_modules/", "data/", "web/"], from_setup=["node_modules", "data"])
+    assert (found.reconstructible, found.durable) == (("node_modules",), ("data/", "web/"))
+
+
+@pytest.mark.parametrize("how", [[], ["--bare"], ["--separate-git-dir", "elsewhere"]])
+@pytest.mark.parametrize("folder", ["node_modules", "dist"])
+def test_a_folder_that_holds_a_repo_is_spared_whole(tmp_path, folder, how):
+    write(tmp_path, {NPM: ""})
+    git(tmp_path, "init", "-q", *how, f"{folder}/a/b/lib")
+    found = classify(tmp_path, [f"{folder}/"], ["dist"])
+    assert (found.reconstructible, found.repos) == ((), {folder: [f"{folder}/a/b/lib"]})
 
 
 def test_a_listing_cannot_name_what_is_outside(tmp_path):

@@ -115,7 +115,8 @@ def test_keep_failed_counts_from_the_end_of_the_task_or_else_from_last_use(tmp_p
 def test_an_idle_workspace_loses_only_what_can_be_made_again_and_gets_it_back(tmp_path, run, kind):
     host = WorkspaceHarness(tmp_path, setup=SETUP, sandbox={"kind": kind})
     work = (
-        "mkdir -p target src/target; touch target/out node_modules/x notes.local draft src/target/tracked; "
+        "mkdir -p target src/target; touch target/CACHEDIR.TAG target/out; "
+        "touch node_modules/x notes.local draft src/target/tracked; "
         "git checkout -q --detach; git add -f src/target; git commit -qm detached"
     )
     idle = leave(host, "idle", work, idle=2 * DAY)
@@ -132,9 +133,25 @@ def test_an_idle_workspace_loses_only_what_can_be_made_again_and_gets_it_back(tm
         assert sh(back, f"cat node_modules/dep; {script}") == "one\ndetached"
 
 
+@pytest.mark.parametrize("kind", ["bubblewrap", "none"])
+def test_data_under_a_tools_name_and_a_nested_repo_outlast_eviction_and_a_new_setup(tmp_path, run, kind):
+    host = WorkspaceHarness(tmp_path, setup=SETUP, sandbox={"kind": kind})
+    work = "mkdir -p data/target; echo mine >data/target/labels; git init -q node_modules/fork"
+    idle = leave(host, "idle", work, idle=2 * DAY)
+    assert run(host, "evict") == []
+    host.advance({"package.json": "two"})
+    with host.claim("idle") as back:
+        sh(back, "echo two >package.json")
+        host.before_gates(back)
+        assert sh(back, "cat node_modules/dep data/target/labels", "gate") == "two\nmine"
+    assert list(idle.root.glob("displaced/*/node_modules/fork/.git/HEAD"))
+
+
 def test_below_the_floor_the_cheapest_losses_come_first_and_a_template_in_use_stays(tmp_path, client, run):
     host = WorkspaceHarness(tmp_path, setup=SETUP, disk=ALWAYS_LOW)
-    build = "mkdir -p target/debug/incremental; cd target/debug; touch .cargo-lock incremental/a"
+    build = (
+        "mkdir -p target/debug/incremental; cd target/debug; touch ../CACHEDIR.TAG .cargo-lock incremental/a"
+    )
     for name, idle in (("old", 7200), ("older", 9000), ("fresh", 60)):
         leave(host, name, build, idle)
     unused = shared_templates(host.home)[0].folder.name
@@ -241,7 +258,7 @@ def test_logs_go_once_keep_logs_has_passed_since_their_task_ended(tmp_path, clie
 def test_a_dry_run_of_every_duty_deletes_nothing(tmp_path, run):
     disk = {"keep_failed": 0, "idle_ttl": 0, **ALWAYS_LOW}
     host = WorkspaceHarness(tmp_path, setup=SETUP, disk=disk, hooks={"release": "false"})
-    leave(host, "one", "mkdir target; touch target/a", idle=DAY)
+    leave(host, "one", "mkdir target; touch target/CACHEDIR.TAG", idle=DAY)
 
     def files():
         return {path for path in host.home.path.rglob("*") if not {"run", "outbox"} & set(path.parts)}

@@ -17,6 +17,9 @@ FILES = {
     "app.js": "1\n",
     "package-lock.json": "{}",
 }
+MARKED = {"node_modules/.package-lock.json": "{}", "target/CACHEDIR.TAG": "", ".venv/pyvenv.cfg": ""}
+"""What npm, Cargo and Python leave in the folders that they make."""
+NPM = {"node_modules/.package-lock.json": "{}"}
 
 
 class WorkspaceCli:

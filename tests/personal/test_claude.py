@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.personal.conftest import NPM
 from tests.support.needs import need
 from tests.support.repos import git, write
 from tests.support.volumes import mounted
@@ -93,7 +94,7 @@ def test_the_real_claude_works_in_a_seeded_workspace(cli, scope, tmp_path):
     need(CLAUDE.exists(), "the agent CLIs (scripts/install-agents)")
     with mounted("xfs") as volume, StandIn(runs("cat node_modules/a/index.js > seen.txt")) as model:
         repo = cli.enter(volume / "app")
-        write(repo, {"node_modules/a/index.js": "installed"})
+        write(repo, NPM | {"node_modules/a/index.js": "installed"})
         cli.backdate(60, repo)
         env = {name: os.environ[name] for name in os.environ if name.startswith(("TREEYARD_", "XDG_"))}
         env |= {"PATH": os.environ["PATH"], "HOME": os.environ["HOME"], "TMPDIR": str(tmp_path)}

@@ -2,6 +2,7 @@ import shutil
 
 import pytest
 
+from tests.personal.conftest import MARKED
 from tests.support.repos import commit, git, make_repo, write
 from treeyard.base.process import spawn
 
@@ -18,7 +19,7 @@ def unsaved(cli, path):
 
 def test_a_clean_workspace_goes_with_its_branch_and_registration(cli, repo):
     path = cli.create()
-    write(path, {"node_modules/a/index.js": "", ".venv/bin/python": ""})
+    write(path, MARKED | {"node_modules/a/index.js": "", ".venv/bin/python": ""})
     assert cli("remove", path, "--dry-run")["deleted_branch"] == "task"
     assert (path / "node_modules").exists()
     cli("remove", path)

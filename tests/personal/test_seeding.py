@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.personal.conftest import MARKED
 from tests.support.needs import need
 from tests.support.repos import commit, git, write
 from tests.support.volumes import mounted
@@ -18,7 +19,11 @@ from treeyard.ecosystems.cargo import builds_held_off
 from treeyard.personal.config import load_user_settings
 from treeyard.personal.create import CreateRequest, create
 
-INSTALLED = {"node_modules/a/index.js": "main", "target/debug/.cargo-lock": "", ".venv/bin/python": ""}
+INSTALLED = MARKED | {
+    "node_modules/a/index.js": "main",
+    "target/debug/.cargo-lock": "",
+    ".venv/bin/python": "",
+}
 
 
 @pytest.fixture
@@ -31,7 +36,15 @@ def repo(cli, cow_volume):
 
 def test_dependencies_and_listed_folders_are_cloned_but_no_venv_and_nothing_durable(cli, repo):
     commit(repo, {"web/app.js": "", "treeyard.toml": '[repos.app]\nreconstructible = ["dist"]\ngates = {}'})
-    write(repo, {"web/node_modules/b": "", "dist/app.js": "", ".env": "secret", "gone/node_modules/c": ""})
+    write(
+        repo,
+        {
+            "web/node_modules/.modules.yaml": "",
+            "dist/app.js": "",
+            ".env": "secret",
+            "gone/node_modules/.modules.yaml": "",
+        },
+    )
     write(repo, {"app.js": "edited in the sibling"})
     cli.backdate(60, repo)
     index = (repo / ".git/index").read_bytes()
@@ -64,9 +77,7 @@ def test_the_nearest_sibling_with_the_same_lockfiles_is_the_source(cli, repo):
 
 
 def test_what_the_base_does_not_ignore_is_not_left_there(cli, repo):
-    old = commit(
-        repo, {".gitignore": "target/\n"} | dict.fromkeys(["node_modules/a/index.js", ".venv/bin/python"])
-    )
+    old = commit(repo, {".gitignore": "target/\n"} | dict.fromkeys(p for p in INSTALLED if "target" not in p))
     write(repo, INSTALLED)
     commit(repo, {".gitignore": "target/\nnode_modules/\n.venv/\n"})
     cli.backdate(60, repo)

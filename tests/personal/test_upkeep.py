@@ -2,13 +2,19 @@ import os
 
 import psutil
 
+from tests.personal.conftest import MARKED, NPM
 from tests.support.repos import git, write
 from tests.support.waiting import until
 from treeyard.base.process import spawn
 from treeyard.personal.background import stop_background_maintenance
 
 HOUR, DAY = 3600, 86400
-BUILT = {"node_modules/a/index.js": "x", "target/debug/.cargo-lock": "", ".env": "mine", "dist/app.js": ""}
+BUILT = MARKED | {
+    "node_modules/a/index.js": "x",
+    "target/debug/.cargo-lock": "",
+    ".env": "mine",
+    "dist/app.js": "",
+}
 
 
 def idle(cli, repo, name, seconds):
@@ -90,7 +96,7 @@ def test_workspaces_come_to_share_the_main_checkouts_data(cli, cow_volume):
     repo = cli.enter(cow_volume / "app")
     paths = [repo, cli.create("a"), cli.create("b")]
     for path in paths:
-        write(path, {"node_modules/big": "x" * (1 << 20), ".env": "x" * (1 << 20)})
+        write(path, NPM | {"node_modules/big": "x" * (1 << 20), ".env": "x" * (1 << 20)})
     assert cli("gc")["dedup_bytes"] == 2 << 20
     assert cli("gc")["dedup_bytes"] == 0
     status = cli("status")

@@ -88,7 +88,7 @@ def test_background_maintenance_is_found_stopped_and_started_anew(treeyard):
     until(lambda: has_ended(before["pid"]), what="the old process to end")
 
     # The new process shows that it runs by evicting from the old workspace.
-    write(path, {"node_modules/a/index.js": "installed"})
+    write(path, {"node_modules/.package-lock.json": "{}"})
     treeyard.env |= {"TREEYARD_DISK__IDLE_TTL": "1s", "TREEYARD_MAINTENANCE_INTERVAL": "1s"}
     treeyard.text("workspace", "create", "--name", "new", cwd=repo)
     until(lambda: not (path / "node_modules").exists(), what="eviction")

@@ -29,7 +29,9 @@ def test_a_lockfile_change_lands_on_its_own_dependencies_and_every_resource_is_r
 
 def test_gc_says_what_would_go_and_then_takes_it(make_inline_yard):
     yard = make_inline_yard(FILES, sandbox={"network": "none"})
-    task = yard.run("stuck", "mkdir target; echo built >target/out; touch draft; exit 1", max_rounds=1)
+    task = yard.run(
+        "stuck", "mkdir target; echo built >target/CACHEDIR.TAG; touch draft; exit 1", max_rounds=1
+    )
     work = yard.home / "workspaces/stuck/work"
     assert (task.state, task.workspace) == ("failed", str(work))
     idle = {"TREEYARD_DISK__IDLE_TTL": "0s"}

@@ -173,7 +173,10 @@ def test_dedup_shares_reconstructible_files_and_no_others(volume, client):
     host = WorkspaceHarness(volume, setup="mkdir node_modules; yes | head -c 8M >node_modules/big")
     for name in ("one", "two"):
         with host.claim(name) as workspace:
-            sh(workspace, "mkdir target; yes | head -c 8M | tee target/big >durable.local")
+            sh(
+                workspace,
+                "mkdir target; touch target/CACHEDIR.TAG; yes | head -c 8M | tee target/big >durable.local",
+            )
     before = free_bytes(volume)
     report = run_duty("dedup", host.settings, client.store, host.context.sandbox)
     kind = subprocess.check_output(["findmnt", "-no", "FSTYPE", volume], text=True).strip()
@@ -188,7 +191,7 @@ def test_eviction_stops_once_the_volume_is_above_its_floor(volume, client):
     host = WorkspaceHarness(volume)
     for name, used in (("oldest", 1), ("old", 2), ("newer", 3)):
         with host.claim(name) as workspace:
-            sh(workspace, "mkdir target; head -c 30M /dev/urandom >target/big")
+            sh(workspace, "mkdir target; touch target/CACHEDIR.TAG; head -c 30M /dev/urandom >target/big")
         os.utime(workspace.root / "workspace.json", (time.time() - 3600 + used,) * 2)
     disk = host.settings.disk.model_copy(update={"floor": free_bytes(volume) + (35 << 20)})
     report = run_duty(

@@ -7,6 +7,7 @@ from treeyard.base.lease_guard import LeaseGuard
 from treeyard.base.locks import try_lock
 from treeyard.disk.processes import occupants
 from treeyard.maintenance.duty import DutyContext
+from treeyard.templates.seed import SeedRecord
 from treeyard.workspace.lifecycle import held
 from treeyard.workspace.sandboxed_git import ignored_in
 from treeyard.workspace.workspace import RECORD, SET_ASIDE, WorkspaceRecord, is_owned_by
@@ -55,4 +56,4 @@ def reconstructible_in(duty: DutyContext, root: Path) -> tuple[str, ...]:
     if context is None or (lock := try_lock(duty.home, root)) is None:
         return ()
     with held(context, root, LeaseGuard(), lock) as workspace:
-        return ignored_in(workspace).reconstructible
+        return ignored_in(workspace, SeedRecord.of(root).paths).reconstructible

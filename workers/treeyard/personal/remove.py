@@ -132,7 +132,7 @@ def _delete(worktree: Worktree, config: ProjectConfig) -> str | None:
     if checkout.intact:
         # Git gives up at a read-only folder, and forgets the worktree all the same. Ignored paths go
         # first, so that a removal cut short does not leave them looking like untracked work.
-        for path in (*find_ignored(checkout.git, config.listed).reconstructible, *names_in(checkout.path)):
+        for path in (*find_ignored(checkout.git, config.listed).outputs, *names_in(checkout.path)):
             if path != ".git":
                 delete(checkout.path, path)
     with project.alone():

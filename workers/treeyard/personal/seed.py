@@ -152,7 +152,7 @@ class Seeder:
 
     def _drop_unignored(self) -> None:
         """Clones that show as untracked would be committed by the next `git add -A`."""
-        ignored = find_ignored(self.checkout.git, self.listed).reconstructible
+        ignored = find_ignored(self.checkout.git, self.listed).outputs
         for path in set(self.result.paths).difference(ignored):
             delete(self.checkout.path, path)
             self.result.paths.remove(path)

@@ -65,7 +65,7 @@ def offer_of(sibling: Checkout, base: Base, listed: Sequence[str]) -> Offer | No
     globs, began = Globs(listed), time.time_ns()
     paths = [
         path
-        for path in find_ignored(sibling.git, listed).reconstructible
+        for path in find_ignored(sibling.git, listed).outputs
         if fits(path, base, path in globs) and "pyvenv.cfg" not in names_in(sibling.path, path)
     ]
     if not paths:

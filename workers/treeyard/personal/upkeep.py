@@ -13,6 +13,7 @@ from treeyard.base.stored import Stored
 from treeyard.base.tree import delete, names_in, walk
 from treeyard.disk.dedup import Area, Deduplicated, deduplicate
 from treeyard.disk.eviction import MIN_IDLE, Evictable, Evicted, Eviction, evict, eviction_order
+from treeyard.disk.nested_repos import repos_in
 from treeyard.disk.processes import occupants
 from treeyard.disk.reflinks import written_ns
 from treeyard.disk.space import nearest_existing
@@ -109,7 +110,7 @@ def _mains(worktrees: list[Worktree], user: UserSettings) -> Iterator[Area]:
     for project, worktree in {worktree.project: worktree for worktree in worktrees}.items():
         if (main := Checkout(project.main, project.git_dir)).intact:
             with suppress(TreeyardError, OSError):
-                paths = find_ignored(main.git, worktree.config(user).listed).reconstructible
+                paths = find_ignored(main.git, worktree.config(user).listed).outputs
                 yield Area(main.path, paths, source_only=True)
 
 
@@ -137,6 +138,8 @@ def _evict(found: list[tuple[Worktree, Area]], user: UserSettings, dry_run: bool
                     and held.enter_context(cargo.builds_held_off(worktree.path, step.evictable.paths))
                     and worktree.checkout.intact
                     and idle_seconds(worktree) >= least
+                    # What is moved here keeps its old dates.
+                    and not any(repos_in(worktree.path, path) for path in step.paths)
                 )
             except OSError:
                 allowed = False

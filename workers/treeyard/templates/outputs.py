@@ -32,7 +32,7 @@ def clear_worktree(workspace: Workspace, seeded: Iterable[str]) -> None:
     for path in _overlap(seeded, ignored.reconstructible):
         remove(workspace.context.home, work, path)
     aside = workspace.root / "displaced" / f"{time.time_ns():x}"
-    for path in _overlap(seeded, ignored.durable):
+    for path in _overlap(seeded, (*ignored.durable, *ignored.repos)):
         aside.mkdir(parents=True, exist_ok=True)
         with suppress(FileNotFoundError, NotADirectoryError):
             move(work, aside, path)

@@ -1,5 +1,6 @@
 """Asking git about a worktree that others have written to. It runs inside the sandbox, and answers in files."""
 
+from collections.abc import Collection
 from pathlib import Path
 
 from treeyard.base.tree import delete, open_file
@@ -24,10 +25,10 @@ def read_paths(workspace: Workspace, name: str) -> list[str]:
         return split_nul(file.read())
 
 
-def ignored_in(workspace: Workspace) -> Ignored:
+def ignored_in(workspace: Workspace, from_setup: Collection[str] = ()) -> Ignored:
     """What the workspace's own git ignores. Nothing if that git is broken."""
     delete(workspace.root / "outbox", "ignored")
     git_dir, answer = workspace.inside("git"), str(workspace.inside("outbox") / "ignored")
     ended = run_git_script(workspace, git_dir, _IGNORED, answer, *LIST_IGNORED, output=lambda _: None)
     paths = read_paths(workspace, "ignored") if ended.ok else []
-    return classify(workspace.work, paths, workspace.context.repo.reconstructible)
+    return classify(workspace.work, paths, workspace.context.repo.reconstructible, from_setup)

@@ -43,7 +43,7 @@ def run(duty: DutyContext) -> None:
 def _area_of(duty: DutyContext, template: Template) -> Area:
     made, repo = template.manifest, duty.settings.repos.get(template.manifest.repo)
     named = [path + "/" * S_ISDIR((template.tree / path).lstat().st_mode) for path in made.paths]
-    paths = classify(template.tree, named, repo.reconstructible if repo else ()).reconstructible
+    paths = classify(template.tree, named, repo.reconstructible if repo else (), made.paths).outputs
     return Area(template.folder, tuple(f"tree/{path}" for path in paths))
 
 
