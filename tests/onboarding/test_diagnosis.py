@@ -61,6 +61,11 @@ def test_a_port_is_told_apart_by_whether_the_host_serves_it(advise):
     assert f"Nothing listens on port {port}" in advise(refused)
 
 
+def test_the_fleets_redis_is_never_offered(advise, monkeypatch):
+    monkeypatch.setenv("TREEYARD_REDIS_URL", "redis://localhost")
+    assert "host_ports" not in advise("Error 111 connecting to localhost:6379. Connection refused.")
+
+
 def test_the_advice_on_an_ignored_env_file_reaches_task_status_and_doctor_and_works(make_inline_yard):
     yard = make_inline_yard({".gitignore": ".env\n"}, gates={"test": '[ "$REGION" = north ]'})
     write(yard.checkout, {".env": "# Mine\nREGION=north\n"})

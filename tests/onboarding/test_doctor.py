@@ -65,7 +65,7 @@ def test_gates_are_run_only_on_request_and_a_red_one_shows_its_output(doctor):
     [
         ("python3 -m venv .venv && no-such-tool install", "true", True),
         ("python3 -m venv .venv", "cd src && A=1 no-such-tool run 2>&1", True),
-        ("./install.sh", "no-such-tool", False),
+        ("sh install.sh", "no-such-tool", False),
         ("npm install --global --prefix ~/.local no-such-tool@1", "no-such-tool", False),
         ("true", ". .venv/bin/activate && no-such-tool", False),
         ("true", "no-such-tool || true", False),
@@ -74,6 +74,11 @@ def test_gates_are_run_only_on_request_and_a_red_one_shows_its_output(doctor):
 def test_a_program_is_missing_unless_an_earlier_step_may_install_it(doctor, setup, gate, missing):
     faults = doctor(repo=f'setup = "{setup}"', gates=f'test = "{gate}"')[1]
     assert ["no-such-tool" in fault["message"] for fault in faults.values()] == [True] * missing
+
+
+def test_a_script_that_is_not_committed_is_missing(doctor, tmp_path):
+    write(tmp_path / "app", {"install.sh": "#!/bin/sh\n"})
+    assert "Commit it" in doctor(repo='setup = "./install.sh"')[1]["missing_program"]["fix"]
 
 
 def test_a_program_that_only_your_checkout_has_is_missing(doctor, tmp_path, monkeypatch):

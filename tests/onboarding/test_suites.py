@@ -57,6 +57,7 @@ def test_a_broken_tox_config_is_named():
             "shop/tests.py": "from django.test import TestCase\n",
         },
         {"package.json": package("a", {"test": "node --test"}), "index.js": ""},
+        {"Cargo.toml": "", "src/main.rs": "fn main() {}\n"},
         {"go.mod": "module a\n", "main.go": ""},
         {"CMakeLists.txt": "project(a)\n# add_test(a a)\n"},
     ],

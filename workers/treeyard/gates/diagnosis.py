@@ -19,8 +19,10 @@ import psutil
 
 from treeyard.ecosystems.known import CREDENTIALS, DEPENDENCY_FOLDERS
 from treeyard.git.repository import Repository, split_nul
+from treeyard.sandbox.exposure import forwarded_ports
 from treeyard.sandbox.host.environment import inherited
-from treeyard.sandbox.host.toolchains import SYSTEM, real, under
+from treeyard.sandbox.host.toolchains import SYSTEM, Toolchains, real, under
+from treeyard.settings import Settings
 from treeyard.workspace import RepoContext
 
 _MOST_FINDINGS = 4
@@ -36,7 +38,7 @@ _NO_FILE = re.compile(
     r"|(n't|not) exist|read-only file system",
     re.IGNORECASE,
 )
-_PATH = re.compile(r"[\w.~/@+-]*[./][\w.~/@+-]*\w")
+_PATH = re.compile(r"[\w.~/@+-]+")
 _REFUSED = re.compile(r"refused|(failed to|could not|couldn't|cannot|can't) connect", re.IGNORECASE)
 _PORT = re.compile(r"(?:localhost|127\.0\.0\.1|::1)\W{1,4}(?:port\W{1,2})?(\d{2,5})\b|\bport[ =](\d{2,5})\b")
 _UNSET = re.compile(r"KeyError|\b(not set|unset|not defined|undefined|missing|required|must be set)\b", re.I)
@@ -65,13 +67,15 @@ def advice(context: RepoContext, output: str) -> list[str]:
     return [*islice(dict.fromkeys(map(str, found)), _MOST_FINDINGS)] or [
         "No cause could be detected. If it passes in your own clone, give tasks what it uses there: "
         "sandbox.readable for a file, sandbox.env for a variable, sandbox.host_ports for a service, "
-        "`setup` for a dependency. If it fails there too, mend the target."
+        "`setup` for a dependency."
     ]
 
 
 def missing_program(context: RepoContext, program: str) -> Lack:
     """Why a task cannot run this program."""
     checkout, found = context.repo.local_path, shutil.which(program)
+    if "/" in program and not os.path.isabs(program):
+        return Lack(f"{program} is not a program on the target.", "Commit it, with the right to run it.")
     for folder in (".venv/bin", "venv/bin", "node_modules/.bin") if checkout else ():
         if checkout and (checkout / folder / program).exists():
             return Lack(
@@ -86,10 +90,10 @@ def missing_program(context: RepoContext, program: str) -> Lack:
     if found and Path(found).parent.name != "shims":
         return Lack(
             f"The program {program} is at {found}, but the sandbox could not run it.",
-            f"Add {_quoted(real(found).parent)} to sandbox.readable, and restart the workers.",
+            f"Add {_quoted(real(found).parent)} to sandbox.readable, or restart workers that are older than it.",
         )
     how = f" (`{_HOW_TO_INSTALL[program]}`)" if program in _HOW_TO_INSTALL else ""
-    state = "is only a version manager's stub here" if found else "is not on this host's PATH"
+    state = "is not installed in the version that applies" if found else "is not on this host's PATH"
     return Lack(
         f"The program {program} {state}.",
         f"Install it{how} and restart the workers, or install it in `setup`.",
@@ -109,12 +113,21 @@ def _ports(context: RepoContext, lines: list[str]) -> Iterator[Lack]:
     for port in islice(dict.fromkeys(named), _MOST_FINDINGS):
         reachable = sandbox.kind == "none" or sandbox.network == "host" or port in sandbox.host_ports
         allow = f"add {port} to sandbox.host_ports"
-        if not _is_served(port):
+        if not reachable and not _can_be_shared(context.settings, port):
+            yield Lack(
+                f"Port {port} is the fleet's own Redis, which no task may reach.", "Start one in the gate."
+            )
+        elif not _is_served(port):
             fix = "Start that service" + ("" if reachable else f" and {allow}") + ", or start it in the gate."
             yield Lack(f"Nothing listens on port {port} of this host.", fix)
         elif not reachable:
             what = f"A service listens on port {port} of this host, but each task has its own localhost."
             yield Lack(what, f"To share it, {allow}.")
+
+
+def _can_be_shared(settings: Settings, port: int) -> bool:
+    listed = settings.sandbox.model_copy(update={"host_ports": (port,)})
+    return bool(forwarded_ports(settings.model_copy(update={"sandbox": listed})))
 
 
 def _is_served(port: int) -> bool:
@@ -127,8 +140,8 @@ def _is_served(port: int) -> bool:
 
 def _files(context: RepoContext, lines: list[str]) -> Iterator[Lack]:
     for line in islice(filter(_NO_FILE.search, lines), _MOST_LINES):
-        for word in _PATH.findall(line):
-            path = _on_host(context, word)
+        for word in (word.rstrip(".") for word in _PATH.findall(line)):
+            path = _on_host(context, word) if "/" in word or "." in word else None
             if path and (lack := _hidden(context, path, writes="read-only" in line.lower())):
                 yield lack
 
@@ -153,6 +166,8 @@ def _hidden(context: RepoContext, path: Path, *, writes: bool) -> Lack | None:
         return None if under(folder, SYSTEM) else Lack(f"Tasks cannot write to {path}.", fix)
     shown = (*SYSTEM, *sandbox.readable, *sandbox.writable)
     if not os.path.exists(path) or under(path, shown) or under(Path.home(), [path]) or len(path.parts) < 3:
+        return None
+    if under(path, Toolchains(os.environ, Path.home(), ()).paths):
         return None
     if path.name == "docker.sock" or under(path, [Path.home() / name for name in CREDENTIALS]):
         fix = "Do the work that needs it in the `acquire` hook, or give `setup` a token in `setup_env`."

@@ -76,6 +76,10 @@ def _explained(context: RepoContext, commit: str, verdict: Verdict, gates: Seque
             f"{context.mirror.branch} is red at {commit[:10]} with no task's change: {summary} Mend it, or enqueue "
             f"a contract with fixes_target; if the cause was outside the repo, run `treeyard resume`.\n{output}"
         )
-    last = "After changing the config, restart the workers. `treeyard doctor --gates` tries it again."
+    last = (
+        "Try a change with `treeyard doctor --gates`, apply it with `treeyard up --detach`, then run "
+        "`treeyard resume`. If it fails in your own clone too, mend the target, or enqueue a "
+        "contract with fixes_target."
+    )
     first = f"On {target}, with no task's change: {summary[:300]} {NEVER_PASSED}"
     return "\n".join([first, output, *advice(context, rest), last])

@@ -21,8 +21,10 @@ _INSTALLS_NO_PROGRAM = re.compile(
 # A version manager's stub is on PATH even where no version has the program.
 _PROBE = """
 for program; do
-    found=$(command -v "$program") || { echo "$program"; continue; }
-    case $found in */shims/*)
+    case $(command -v "$program") in
+    '') echo "$program" ;;
+    ./*) [ -x "$program" ] || echo "$program" ;;
+    */shims/*)
         "$program" --version 2>&1 </dev/null | grep -Eiq 'not found|not installed|no version' && echo "$program"
     esac
 done
@@ -45,6 +47,8 @@ def check_programs(workspace: Workspace) -> Iterator[Check]:
         for number, step in enumerate(steps):
             wanted.setdefault(step[0], (f"gate {name}", setup + steps[:number]))
     asked = [program for program, (_, earlier) in wanted.items() if not _may_be_installed(program, earlier)]
+    # Nothing runs before the very first command, so a script there has to be committed.
+    asked += [first for first in list(wanted)[:1] if first.startswith("./") and (setup or not repo.warm)]
     missing = said_in(workspace, "sh", "-c", _PROBE, "probe", *asked).splitlines() if asked else []
     for program in (program for program in asked if program in missing):
         lack = missing_program(context, program)

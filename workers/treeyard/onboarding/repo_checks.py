@@ -132,3 +132,6 @@ def _untried(context: RepoContext) -> Iterator[Check]:
         message = f"Never passed on this host: {', '.join(names)}."
         fix = "Try `setup` and the gates with `treeyard doctor --gates`."
         yield Check(f"gates of {context.name}", "warn", message, fix, "untried")
+    elif context.repo.setup and not gates:
+        message, fix = "It was not run.", "Try it with `treeyard doctor --gates`."
+        yield Check(f"setup of {context.name}", "warn", message, fix, "untried")

@@ -26,8 +26,8 @@ def recipe_for(project: ProjectFiles) -> Recipe:
     parts = _ecosystems(project)
     if not any("test" in part.gates for part in parts.values()):
         offered = [found for system in _BUILD_SYSTEMS if (found := system.recipe(project))]
-        # One that runs tests beats one that only builds.
-        offered.sort(key=lambda found: not found.gates.keys() & {"test", "check"})
+        testing = [found for found in offered if found.gates.keys() & {"test", "check"}]
+        offered = testing if testing or any(part.gates for part in parts.values()) else offered
         if loose := offered[0] if offered else python.recipe(project) if not parts else None:
             enter = "".join(part.enter for part in parts.values())
             parts[loose.kind] = replace(loose, gates={n: enter + line for n, line in loose.gates.items()})

@@ -20,9 +20,11 @@ def recipe(project: ProjectFiles) -> Recipe:
         gates["lint"] = f"go vet {packages}"
     if project.matching(".golangci.*") and not project.installed("golangci-lint"):
         left_out.append("golangci-lint: it is not installed here")
-    # It also compiles packages that have no tests and, unlike `go build`, leaves no program behind.
-    tested = any(path.endswith("_test.go") for path in project.files)
-    gates["test" if tested else "build"] = f"go test {packages}"
+    if any(path.endswith("_test.go") for path in project.files):
+        # It also compiles the packages that have no tests.
+        gates["test"] = f"go test {packages}"
+    else:
+        gates["build"] = f"go build -o /dev/null {packages}"
     setup = [] if "vendor/modules.txt" in project.files else ["go mod download"]
     review = project.matching("go.mod", "go.work", ".golangci.*")
     warm, found = f"go test -exec true {packages}", [f"Go, from {project.matching(*MANIFESTS)[0]}"]
