@@ -69,6 +69,10 @@ class Claim:
         """`facts` are the `Task` fields that only a worker knows: `workspace`, `seeding`, `last_message`."""
         self._read(self._send("progress", stage=stage, diff=diff, facts=facts))
 
+    def show_wait(self, why: tuple[str, str] | None) -> None:
+        """Give the running task a reason, as a code and a message, or take it away."""
+        self._send("show_wait", reason=why and reason(*why))
+
     def report_run(self, run: str, usage: Mapping[str, float], last_message: str) -> None:
         """Count what an agent run spent, once however often that run is reported."""
         facts = {"last_message": last_message[:4000]} if last_message else {}
@@ -96,7 +100,7 @@ class Claim:
         rebase: bool = False,
         red_commit: str | None = None,
     ) -> None:
-        """With `red_commit`, the wait also ends when the target moves from that commit."""
+        """With `red_commit`, the wait also ends when the target moves from that commit, or is due another look."""
         how = {"hold_agent": hold_agent, "rebase": rebase, "red_commit": red_commit}
         self._send("postpone", reason=reason(code, message), seconds=seconds, **how)
 

@@ -12,8 +12,10 @@ WORKER_SILENCE = 8
 AFFINITY = 300
 """Seconds that a returning task waits for the live host that has its workspace."""
 FORGET_HOST = 7 * 86400
+RED_RECHECK = 15
+"""Seconds until a target commit that failed a gate is given another chance. They treble with each failure."""
 RED_MEMORY = 900
-"""Seconds until a target commit that failed a gate is given another chance."""
+"""The most seconds for which a failure is remembered."""
 
 MAX_DEATHS = 5
 """Workers that a task may lose in one round."""

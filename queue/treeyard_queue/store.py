@@ -98,5 +98,6 @@ class Store:
     def record_green(self, repo: str, commit: str, gates: Sequence[str]) -> None:
         self.send(request("verdict", repo=repo, commit=commit, passed=list(gates)))
 
-    def record_red(self, repo: str, commit: str, gate: str, failure: str) -> None:
-        self.send(request("verdict", repo=repo, commit=commit, gate=gate, failure=failure))
+    def record_red(self, repo: str, commit: str, gate: str, failure: str, *, of_target: bool = False) -> None:
+        red = {"gate": gate, "failure": failure, "of_target": of_target}
+        self.send(request("verdict", once=True, repo=repo, commit=commit, **red))

@@ -58,6 +58,8 @@ class SweepView(Record):
     """Tasks whose candidate ref is due for deletion."""
     risk: float
     """The share of recent tasks that turned the sweep's gates red."""
+    memory: str = "{}"
+    """What the last sweeper left for the next. Only in a view of no tasks."""
 
 
 class SweepClaim:
@@ -94,6 +96,7 @@ class SweepClaim:
         reached: Sequence[str] = (),
         deleted_refs: Sequence[str] = (),
         risk: float | None = None,
+        memory: str | None = None,
     ) -> None:
         """A new `tip` wakes tasks that wait on a red target. `reached`: published tasks that it now has."""
         cars = None if train is None else [car.model_dump() for car in train]
@@ -104,7 +107,12 @@ class SweepClaim:
             reached=list(reached),
             deleted_refs=list(deleted_refs),
             risk=risk,
+            memory=memory,
         )
+
+    def show_wait(self, why: tuple[str, str] | None) -> None:
+        """Say what blocks this turn of the sweep, as a code and a message, or that nothing does."""
+        self._send("show_wait", reason=why and reason(*why))
 
     def send_back(
         self,

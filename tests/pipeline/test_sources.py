@@ -12,9 +12,10 @@ def test_an_unreachable_remote_makes_a_task_wait(make_inline_yard):
     assert (yard.wait("a").state, yard.wait("a").round) == ("landed", 1)
 
 
-def test_a_source_with_no_commits_is_refused_by_name(make_inline_yard):
+def test_a_source_with_no_commits_is_waited_for_by_name(make_inline_yard):
     yard = make_inline_yard()
     git(yard.folder, "init", "-q", "empty")
     yard.config["repos"] = {"empty": {"url": "empty", "gates": {}}}
     yard.save()
-    assert "Make a first commit" in yard.run("a", "touch a", repo="empty").reason.message
+    yard.add("a", "touch a", repo="empty")
+    assert "Make a first commit" in yard.wait_for_reason("a", "unknown_branch").reason.message

@@ -73,22 +73,19 @@ def test_a_mender_that_leaves_the_target_red_gets_the_failure(harness):
     assert_unblamed(harness, "one")
 
 
-def test_a_refused_push_is_tried_again_without_more_gate_runs(make_harness):
-    harness = make_harness(sweep_parallel=1)
-    for name in ("one", "bad"):
-        harness.ready(name)
+def test_a_refused_push_is_tried_again_without_more_gate_runs(harness):
+    harness.ready("one")
     hook = harness.hook("update", '[ "$1" != refs/heads/main ] || { echo "main is frozen"; exit 1; }')
 
     harness.sweep(3)
 
     assert harness.block.code == "push_refused"
     assert "main is frozen" in harness.block.message
-    assert_unblamed(harness, "one", "bad")
-    assert harness.client.cancel("bad").state == "cancelled"
+    assert_unblamed(harness, "one")
     hook.unlink()
     harness.sweep()
     assert harness.landed() == ["one"]
-    assert [verdict for _, verdict in harness.gate_runs] == ["red", "green"]
+    assert [verdict for _, verdict in harness.gate_runs] == ["green"]
 
 
 @pytest.mark.slow

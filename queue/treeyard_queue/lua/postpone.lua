@@ -2,6 +2,10 @@
 
 local t = leased()
 if not t then return STALE end
+if A.red_commit then
+  local remembered = R('PTTL', key('red', t.repo))
+  A.seconds = math.min(A.seconds, remembered > 0 and remembered / 1000 or RED_RECHECK)
+end
 local resumes_at = A.seconds > 0 and NOW + A.seconds or nil
 count('waits|reason=' .. A.reason.code)
 if A.hold_agent then

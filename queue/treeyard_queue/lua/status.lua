@@ -24,6 +24,14 @@ for _, id in ipairs(R('ZRANGE', key('delayed'), 0, 19)) do
   waits[t.code] = true
 end
 
+for _, id in ipairs(R('ZRANGE', key('leases'), 0, 199)) do
+  local code = R('HGET', key('task', id), 'code')
+  if code == 'remote_unreachable' and not waits[code] then
+    blocker('tasks', why(load(id)))
+    waits[code] = true
+  end
+end
+
 local hosts, workers = {}, {}
 for name, host in pairs(json_hash(key('hosts'))) do
   host.name, host.alive = name, false

@@ -4,6 +4,7 @@ if not holds_sweep() then return STALE end
 local sweep = key('sweep', A.repo)
 if A.train then R('HSET', sweep, 'train', cjson.encode(A.train)) end
 if A.risk then R('HSET', sweep, 'risk', tostring(A.risk)) end
+if A.memory then R('HSET', sweep, 'memory', A.memory) end
 if A.tip then
   R('HSET', sweep, 'tip', A.tip)
   wake_red_waiters(A.repo, A.tip)

@@ -39,4 +39,5 @@ return {
   ready = ready, awaited = awaited, pushes = pushes, resolving = resolving,
   spent_refs = R('SRANDMEMBER', key('spent-refs', A.repo), 1000),
   risk = number(R('HGET', key('sweep', A.repo), 'risk')),
+  memory = A.most == 0 and R('HGET', key('sweep', A.repo), 'memory') or nil,
 }

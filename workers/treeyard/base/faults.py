@@ -1,12 +1,18 @@
 """The ways a stage can fail. Each kind spends a different budget."""
 
 import re
+import traceback
+from pathlib import Path
 
 from treeyard_queue.errors import TreeyardError
 
 
 class Transient(TreeyardError):
     """Likely to go away: the stage is retried, and if it lasts the task waits with this reason."""
+
+
+class Lasting(Transient):
+    """It will not have gone in a few seconds, so the task waits without trying the stage again first."""
 
 
 class WorkFailed(TreeyardError):
@@ -31,6 +37,22 @@ class Fatal(TreeyardError):
 
 class Stopped(Exception):
     """The work was called off: the task was cancelled, the lease was lost or the worker is leaving."""
+
+
+def unexpected(error: Exception) -> str:
+    """What to tell the operator of an exception that no code was written for."""
+    if isinstance(error, TreeyardError):
+        return error.message
+    frames = traceback.extract_tb(error.__traceback__)
+    ours = [
+        frame for frame in frames if {"treeyard", "treeyard_queue"} & set(Path(frame.filename).parts[-4:])
+    ]
+    last = (ours or frames)[-1]
+    said = "".join(traceback.format_exception_only(error)).strip()[:2000].encode(errors="replace").decode()
+    where = f"{Path(last.filename).name}, line {last.lineno}"
+    return (
+        f"Treeyard met an error that it did not expect: {said} ({where}). The worker's log has the traceback."
+    )
 
 
 def says_disk_full(said: object) -> bool:

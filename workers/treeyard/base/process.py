@@ -5,8 +5,9 @@ import shutil
 import signal
 import subprocess
 import threading
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -21,7 +22,13 @@ Child = subprocess.Popen[bytes]
 Stream = int | IO[bytes] | None
 DEVNULL = subprocess.DEVNULL
 PIPE = subprocess.PIPE
+Watch = Callable[[int], bool]
+"""Is given a command's process id a few times a second, in another thread, and says whether it may go on."""
 _A_YEAR = 365 * 86400
+_TICK = 0.2
+_CLEANUP_SECONDS = 2
+# The end of its input, with no line before it, means that we are dead.
+_TETHER = f'read -r _ || {{ kill -s TERM -- "-$0"; sleep {_CLEANUP_SECONDS}; kill -s KILL -- "-$0"; }}'
 
 
 @dataclass(frozen=True)
@@ -62,12 +69,15 @@ def run(
     env: Mapping[str, str] | None = None,
     stdin: bytes = b"",
     timeout: float | None = None,
+    watch: Watch | None = None,
+    tethered: bool = False,
 ) -> Finished:
     """Run a command to its end and keep its output. Any exit status is a result, not an error.
 
     Output goes to files, not pipes, so a daemon that the command leaves behind cannot hold us up.
     The command has a session of its own: it cannot prompt on our terminal, Ctrl-C does not cut it
-    short, and a timeout reaches its children too.
+    short, and a timeout reaches its children too. So does the end that `watch` asks for, and the end that
+    a `tethered` command meets if this process is killed.
     """
     program = Path(cwd or "", argv[0]).absolute() if "/" in str(argv[0]) else argv[0]
     with TemporaryFile() as given, TemporaryFile() as out, TemporaryFile() as err:
@@ -87,23 +97,53 @@ def run(
             _bg_exc=False,
         )
         # sh's own `_timeout` polls, which adds 100 ms to every call, and it spares grandchildren.
-        timed_out = threading.Event()
-        timer = threading.Timer(timeout or _A_YEAR, _time_out, [child.pid, timed_out])
-        timer.daemon = True
-        timer.start()
+        over, timed_out = threading.Event(), threading.Event()
+        tending = threading.Thread(
+            target=_tend, args=[child.pid, timeout or _A_YEAR, watch, over, timed_out], daemon=True
+        )
+        tending.start()
         try:
-            status = child.process.wait()
+            with _tether(child.pid) if tethered else nullcontext():
+                status = child.process.wait()
         finally:
-            timer.cancel()
+            over.set()
+        tending.join()
         out.seek(0)
         err.seek(0)
         return Finished(status, out.read(), err.read(), timed_out.is_set())
 
 
-def _time_out(group: int, timed_out: threading.Event) -> None:
-    timed_out.set()
+def _tend(
+    group: int, timeout: float, watch: Watch | None, over: threading.Event, timed_out: threading.Event
+) -> None:
+    deadline = time.monotonic() + timeout
     with suppress(ProcessLookupError):
-        os.killpg(group, signal.SIGKILL)
+        while not over.wait(_TICK if watch else timeout):
+            if not watch or time.monotonic() >= deadline:
+                timed_out.set()
+                os.killpg(group, signal.SIGKILL)
+                return
+            if not watch(group):
+                _end(group)
+                return
+
+
+def _end(group: int) -> None:
+    """TERM first, on which git removes its lock files. Raises `ProcessLookupError` once all are gone."""
+    os.killpg(group, signal.SIGTERM)
+    deadline = time.monotonic() + _CLEANUP_SECONDS
+    while time.monotonic() < deadline:
+        os.killpg(group, signal.SIGCONT)
+        time.sleep(0.02)
+    os.killpg(group, signal.SIGKILL)
+
+
+@contextmanager
+def _tether(group: int) -> Iterator[None]:
+    """The kernel's parent-death signal would reach git, but not its ssh."""
+    with spawn(["/bin/sh", "-c", _TETHER, str(group)], stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL) as tether:
+        yield
+        tether.communicate(b"\n")
 
 
 def spawn(

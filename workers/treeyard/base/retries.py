@@ -2,11 +2,13 @@
 
 import threading
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TypeVar
 
 import tenacity
 
-from treeyard.base.faults import Stopped, Transient, transient
+from treeyard.base.current_job import current_job, working_for
+from treeyard.base.faults import Lasting, Stopped, Transient, transient
 from treeyard_queue.store import Store
 
 Result = TypeVar("Result")
@@ -23,12 +25,13 @@ def retried(stage: str, action: Callable[[], Result], store: Store, stop: thread
 
     def attempt() -> Result:
         try:
-            return action()
+            with working_for(replace(current_job(), stop=stop)):
+                return action()
         except OSError as error:
             raise transient("host_fault", f"{stage}: {error}") from error
 
     return tenacity.Retrying(
-        retry=tenacity.retry_if_exception_type(Transient),
+        retry=tenacity.retry_if_exception_type(Transient) & tenacity.retry_if_not_exception_type(Lasting),
         stop=tenacity.stop_after_attempt(TRIES),
         wait=tenacity.wait_exponential_jitter(multiplier=0.2, max=5, jitter=0.2),
         sleep=sleep,

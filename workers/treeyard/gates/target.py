@@ -50,7 +50,7 @@ def target_failure(
             return None
         if not (verdict := judge(needed)).green:
             failure = _explained(context, commit, verdict, gates)
-            store.record_red(context.name, commit, asked, failure)
+            store.record_red(context.name, commit, asked, failure, of_target=True)
             return failure
         if needed:
             store.record_green(context.name, commit, [_dated(asked), *(gate.fingerprint for gate in needed)])

@@ -12,9 +12,9 @@ from pathlib import Path
 
 import structlog
 
-from treeyard.base.faults import Fatal, Transient, transient
+from treeyard.base.faults import Lasting, Transient, transient
 from treeyard.base.home import Home, write_atomically
-from treeyard.base.locks import Lock, hold
+from treeyard.base.locks import Lock
 from treeyard.base.process import Finished
 from treeyard.git.conventions import Conventions
 from treeyard.git.fetch import fetch
@@ -22,6 +22,7 @@ from treeyard.git.local_clone import config_env
 from treeyard.git.objects import read_objects
 from treeyard.git.repository import Repository
 from treeyard.git.tags import ALL_TAGS, pack_tags
+from treeyard.git.turns import turn_to_fetch, wait_for_turn
 from treeyard.settings import RepoSettings
 
 TARGET_REF = "refs/target"
@@ -87,7 +88,11 @@ class Mirror:
 
     def lock(self) -> Lock:
         """Held while refs change or garbage is collected."""
-        return hold(self.path.with_suffix(".lock"))
+        return wait_for_turn(self._lock_file)
+
+    @property
+    def _lock_file(self) -> Path:
+        return self.path.with_suffix(".lock")
 
     @cached_property
     def branch(self) -> str:
@@ -99,7 +104,7 @@ class Mirror:
         """Bring the target and the tags up to date, with any further refs, and return its commit."""
         target = f"+refs/heads/{self.branch}:{TARGET_REF}"
         asked = time.time()
-        with self.lock():
+        with turn_to_fetch(self._lock_file):
             # Those who queued for the lock share the first fetch that began after they asked.
             stamp = self.path / "fetched"
             began, _, tip = (stamp.read_text() if stamp.exists() else "").partition(" ")
@@ -131,7 +136,7 @@ class Mirror:
 
     def fetch_candidate(self, task_id: str, commit: str) -> bool:
         """Whether the mirror has this candidate, once the remote has been asked for it."""
-        with self.lock():
+        with turn_to_fetch(self._lock_file):
             fetched = fetch(self.online, self.repo.url, [candidate_ref(task_id)])
         if not fetched.ok and b"couldn't find remote ref" not in fetched.stderr:
             raise self.unreachable(fetched.complaint)
@@ -146,16 +151,21 @@ class Mirror:
     def unreachable(self, complaint: str) -> Transient:
         return transient("remote_unreachable", f"Cannot use the repo's remote: {complaint}")
 
-    def _no_branch(self, branch: str) -> Fatal:
-        return Fatal(
-            "unknown_branch",
-            f"The repo has no commit on {branch}. Make a first commit, or set `branch` in the config.",
-        )
+    def _no_branch(self, branch: str | None) -> Lasting:
+        """A new default is named but never followed: it may be a stand-in while the target is replaced."""
+        missing = f"The repo has no commit on {branch or 'a default branch'}, and tasks wait until it has."
+        if default := branch and self._look_up("HEAD")[0]:
+            advice = (
+                f'Its HEAD is {default}. To land there from now on, set branch = "{default}" in the config.'
+            )
+        else:
+            advice = "Make a first commit, or set `branch` in the config."
+        return Lasting("unknown_branch", f"{missing} {advice}")
 
     def _ensure(self) -> None:
         if self.path.exists():
             return
-        with self.lock():
+        with turn_to_fetch(self._lock_file):
             if self.path.exists():
                 return
             branch, object_format = self._survey()
@@ -178,13 +188,16 @@ class Mirror:
 
     def _survey(self) -> tuple[str, str]:
         """The target's name and the repo's hash function."""
-        wanted = f"refs/heads/{self.repo.branch}" if self.repo.branch else "HEAD"
+        default, commit = self._look_up(f"refs/heads/{self.repo.branch}" if self.repo.branch else "HEAD")
+        if not commit or not (branch := self.repo.branch or default):
+            raise self._no_branch(self.repo.branch)
+        return branch, "sha256" if len(commit) == 64 else "sha1"
+
+    def _look_up(self, wanted: str) -> tuple[str, str]:
+        """The branch that a ref of the source points to, if it is symbolic, and its commit. Empty if it has none."""
         outside = Repository(self.path.parent, operator_config=True, env={"GIT_DIR": "/dev/null"})
         listed = outside.attempt("ls-remote", "--symref", self.repo.url, wanted)
         if not listed.ok:
             raise self.unreachable(listed.complaint)
         rows = [row.split("\t")[0] for row in listed.text.splitlines() if row.endswith(f"\t{wanted}")]
-        branch = self.repo.branch or (rows[0].partition("ref: refs/heads/")[2] if rows else "")
-        if not rows or not branch:
-            raise self._no_branch(self.repo.branch or "a default branch")
-        return branch, "sha256" if len(rows[-1]) == 64 else "sha1"
+        return (rows[0].partition("ref: refs/heads/")[2], rows[-1]) if rows else ("", "")

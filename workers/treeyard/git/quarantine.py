@@ -8,7 +8,7 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from treeyard.base.faults import Transient, WorkFailed, says_disk_full, transient
+from treeyard.base.faults import Transient, WorkFailed, says_disk_full
 from treeyard.git.mirror import Mirror, candidate_ref
 from treeyard.git.repository import Repository
 
@@ -23,6 +23,11 @@ _ADMIT = """
 git index-pack --strict --stdin --max-input-size="$3" <"$1" >/dev/null || exit $(($? > 128))
 git rev-parse --verify --end-of-options "$2^{commit}^{tree}"
 """
+
+
+class CandidateRefused(Transient):
+    def __init__(self, words: str) -> None:
+        super().__init__("push_refused", words)
 
 
 @dataclass(frozen=True)
@@ -69,9 +74,17 @@ class Quarantine:
             return pushed.ok
         if refusal := re.search(r"\[remote rejected\] (.*)", pushed.text):
             advice = f" {_UNHIDE}" * ("hidden ref" in refusal[1])
-            message = f"The remote refuses a push to {ref} {refusal[1]}.{advice}\n{pushed.complaint}"
-            raise transient("push_refused", message)
+            raise CandidateRefused(f"{refusal[1]}.{advice}\n{pushed.complaint}")
         raise self.mirror.unreachable(pushed.complaint)
+
+    def offer(self, commit: str, ref: str) -> bool:
+        """Whether the remote takes `commit` at `ref`, whatever is there. No commit deletes the ref."""
+        pushed = self._over(self.mirror.online).attempt(
+            "push", "--porcelain", self.mirror.repo.url, f"+{commit}:{ref}"
+        )
+        if not pushed.ok and b"[remote rejected]" not in pushed.stdout:
+            raise self.mirror.unreachable(pushed.complaint)
+        return pushed.ok
 
     def published(self, task_id: str) -> str:
         """The commit at the task's candidate ref, or nothing."""

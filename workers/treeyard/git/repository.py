@@ -2,17 +2,19 @@
 
 import os
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from treeyard.base import process
 from treeyard.base.faults import Transient, transient
+from treeyard.git.watch import StopWatch, TransferWatch
 
 # How to reach a remote is the operator's to say. Every other GIT_* variable could redirect a command.
 _TRANSPORT = ("GIT_SSH", "GIT_SSL_", "GIT_ASKPASS", "GIT_PROXY_", "GIT_HTTP_", "GIT_CONFIG_", "GIT_EXEC_PATH")
 _UNATTENDED = {"GIT_TERMINAL_PROMPT": "0", "GIT_PAGER": "cat", "GIT_EDITOR": "true", "LC_ALL": "C"}
 _NO_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
+_TRANSFERS = ("clone", "fetch", "ls-remote", "push")
 TIMEOUT = 1800
 
 
@@ -47,7 +49,10 @@ class Repository:
     def attempt(
         self, *args: str | Path, stdin: bytes = b"", env: Mapping[str, str] | None = None
     ) -> process.Finished:
-        """Run git and return the result, whatever its status. Raises `Transient` if it is killed."""
+        """Run git and return the result, whatever its status.
+
+        Raises `Transient` if it is killed or its remote goes silent, and `Stopped` if its job is called off.
+        """
         return self._run(["git", *args], stdin, env)
 
     def __call__(
@@ -64,7 +69,21 @@ class Repository:
 
     def _run(self, argv: process.Argv, stdin: bytes, env: Mapping[str, str] | None) -> process.Finished:
         whole = environment(operator_config=self.operator_config) | dict(self.env) | dict(env or {})
-        result = process.run(argv, cwd=self.path, env=whole, stdin=stdin, timeout=TIMEOUT)
+        command = _subcommand(argv)
+        transfer = command in _TRANSFERS
+        with closing(TransferWatch(command=f"git {command}") if transfer else StopWatch()) as watch:
+            result = process.run(
+                argv,
+                cwd=self.path,
+                env=whole,
+                stdin=stdin,
+                timeout=None if transfer else TIMEOUT,
+                # What changes a person's own checkout is left to finish.
+                watch=watch if transfer or not self.operator_config else None,
+                tethered=transfer,
+            )
+        if watch.fault and not result.ok:
+            raise watch.fault
         # Many callers read a failure as "no". A git that was killed has not answered.
         if result.status < 0 and not result.timed_out:
             raise Transient("git_failed", f"git was killed by signal {-result.status} in {self.path}.")
@@ -74,6 +93,16 @@ class Repository:
         if result.ok:
             return result
         raise transient("git_failed", f"{what} failed in {self.path}: {result.complaint}")
+
+
+def _subcommand(argv: process.Argv) -> str:
+    words = map(str, argv[1:] if argv[0] == "git" else ())
+    for word in words:
+        if word in ("-c", "-C"):
+            next(words)
+        elif not word.startswith("-"):
+            return word
+    return ""
 
 
 def git_dir_of(path: Path) -> Path | None:

@@ -7,11 +7,13 @@ from typing import TypeVar
 
 import structlog
 
-from treeyard.base.faults import Fatal, MustWait, Stopped, Transient, WorkFailed, says_disk_full
+from treeyard.base.current_job import CurrentJob, working_for
+from treeyard.base.faults import Fatal, MustWait, Stopped, Transient, WorkFailed, transient
 from treeyard.base.lease_guard import LeaseGuard
 from treeyard.base.retries import retried
 from treeyard.base.tasklog import TaskLog, set_aside_logs
 from treeyard.disk.space import disk_full, disk_is_to_blame
+from treeyard.git.watch import RemoteSilent
 from treeyard.pipeline.agent import AgentHeld, LostRace, run_agent
 from treeyard.pipeline.attempt import Attempt
 from treeyard.pipeline.gates import TargetMoved, TargetRed, run_checks_and_gates
@@ -31,37 +33,42 @@ logger = structlog.get_logger()
 
 def run_task(context: RepoContext, claim: Claim, guard: LeaseGuard) -> None:
     logger.info("claimed", round=claim.task.round)
-    candidate = None
     if claim.task.attempt == 1:
         set_aside_logs(context.home, claim.task.id)
     with (
         suppress(LeaseLost, RedisUnreachable),
         TaskLog(context.home, claim.store, claim.task.id, claim.token) as log,
+        working_for(CurrentJob(guard.stop, claim.show_wait)),
     ):
         try:
-            # The workspace is let go first, so that whoever takes the task next finds it free.
-            with resumed_workspace(context, claim.task.id, guard) as workspace:
-                try:
-                    candidate = _stages(Attempt(claim, workspace, log))
-                finally:
-                    if not candidate:
-                        flush_kept(workspace.root)
-        except (Fatal, WorkFailed, MustWait, Transient, Stopped) as fault:
-            # On a full disk, git cannot even write down why it failed.
-            masked = isinstance(fault, Transient) and disk_is_to_blame(context.settings, fault.message)
-            _give_back(claim, log, disk_full("the task") if masked else fault)
-        except (LeaseLost, RedisUnreachable):
-            raise
-        except Exception as error:
-            if isinstance(error, OSError) and says_disk_full(error):
-                return _give_back(claim, log, disk_full("the task"))
-            log.note(f"The worker failed: {error!r}")
-            raise
-        else:
-            if candidate:
+            if candidate := _attempt(context, claim, guard, log):
                 log.flush()
                 claim.hand_over(candidate)
                 logger.info("handed over", candidate=candidate.commit)
+        except (Fatal, WorkFailed, MustWait, Stopped) as fault:
+            _give_back(claim, log, fault)
+        except (Transient, OSError) as error:
+            passing = error if isinstance(error, Transient) else transient("host_fault", str(error))
+            # On a full disk, git cannot even write down why it failed.
+            masked = disk_is_to_blame(context.settings, passing.message)
+            _give_back(claim, log, disk_full("the task") if masked else passing)
+        except (LeaseLost, RedisUnreachable):
+            raise
+        except Exception as error:
+            log.note(f"The worker failed: {error!r}")
+            raise
+
+
+def _attempt(context: RepoContext, claim: Claim, guard: LeaseGuard, log: TaskLog) -> Candidate | None:
+    """The workspace is let go before the task is, so that whoever takes the task next finds it free."""
+    candidate = None
+    with resumed_workspace(context, claim.task.id, guard) as workspace:
+        try:
+            candidate = _stages(Attempt(claim, workspace, log))
+        finally:
+            if not candidate:
+                flush_kept(workspace.root)
+    return candidate
 
 
 def _stages(attempt: Attempt) -> Candidate | None:
@@ -99,7 +106,9 @@ def _give_back(claim: Claim, log: TaskLog, fault: TreeyardError | Stopped) -> No
         claim.postpone("handed_back", "Its worker was stopped. It goes on from the last finished stage.", 0)
         return
     _tell(log, fault)
-    if isinstance(fault, Transient):
+    if isinstance(fault, RemoteSilent):
+        claim.postpone(fault.code, fault.message, _LONGEST_BACKOFF)
+    elif isinstance(fault, Transient):
         claim.postpone(fault.code, fault.message, min(2**claim.task.attempt, _LONGEST_BACKOFF))
     elif isinstance(fault, MustWait):
         claim.postpone(

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
+from treeyard.base.current_job import CurrentJob, working_for
 from treeyard.base.faults import Stopped, transient
 from treeyard.base.lease_guard import LeaseGuard
 from treeyard.identity import confirm_repo
@@ -11,14 +12,16 @@ from treeyard.sweep.blame import Blame
 from treeyard.sweep.gate_runs import GateRuns
 from treeyard.sweep.landing import LANDINGS
 from treeyard.sweep.landing.branch import report_arrivals
+from treeyard.sweep.memory import SweepMemory
 from treeyard.sweep.planner import horizon
 from treeyard.sweep.pushes import delete_candidates, settle_pushes
+from treeyard.sweep.refusals import Refusals
 from treeyard.sweep.stack import Stack
 from treeyard.sweep.sweeper import Blocked, Sweeper, SweepResult
 from treeyard.sweep.train import Train
 from treeyard.workspace import RepoContext
 from treeyard_queue.errors import LeaseLost, RedisUnreachable, TreeyardError
-from treeyard_queue.sweeps import SweepClaim
+from treeyard_queue.sweeps import SweepClaim, SweepView
 
 REST_LOCAL = 2
 REST_REMOTE = 10
@@ -32,7 +35,7 @@ MOST_TRAINS = 8
 def run_sweep(context: RepoContext, claim: SweepClaim, guard: LeaseGuard) -> None:
     """Settle earlier pushes, run about one train, and release the claim."""
     sweeper, result = Sweeper(context, claim, guard), SweepResult()
-    with suppress(LeaseLost, RedisUnreachable):
+    with suppress(LeaseLost, RedisUnreachable), working_for(CurrentJob(guard.stop, claim.show_wait)):
         try:
             for step in _steps(sweeper):
                 result |= step
@@ -47,14 +50,25 @@ def run_sweep(context: RepoContext, claim: SweepClaim, guard: LeaseGuard) -> Non
                 else transient("host_fault", f"The sweep cannot go on: {error}")
             )
             result = replace(result, again=False, block=Blocked(fault.code, fault.message))
-        block = result.block
+        block = result.block or Refusals(sweeper).block
         claim.release(rest=_rest(context, result), block=(block.code, block.message) if block else None)
 
 
 def _steps(sweeper: Sweeper) -> Iterator[SweepResult]:
     confirm_repo(sweeper.context.settings, sweeper.context.name, sweeper.store)
     view = sweeper.claim.view(0)
-    sweeper.risk = view.risk
+    sweeper.risk, sweeper.memory = view.risk, SweepMemory.parse(view.memory)
+    before = sweeper.memory.model_copy(deep=True)
+    try:
+        yield from _settle_and_land(sweeper, view)
+    finally:
+        if sweeper.memory != before:
+            sweeper.claim.report(memory=sweeper.memory.model_dump_json())
+
+
+def _settle_and_land(sweeper: Sweeper, view: SweepView) -> Iterator[SweepResult]:
+    refusals = Refusals(sweeper)
+    refusals.forget_those_gone()
     yield settle_pushes(sweeper, view.pushes)
     # A remote that refuses to delete a ref is not asked for ever.
     answered = delete_candidates(sweeper, view.spent_refs) if view.spent_refs else {}
@@ -68,9 +82,16 @@ def _steps(sweeper: Sweeper) -> Iterator[SweepResult]:
             stack = Stack(
                 sweeper, landing, horizon(sweeper.policy) if landing.stacks else sweeper.policy.parallel
             )
-            yield stack.fill(skip=blame.trials, target_red=runs.target_is_known_red())
+            skip, red = {*blame.trials, *refusals.aside}, runs.target_is_known_red()
+            filled = stack.fill(skip=skip, target_red=red)
+            if refusals.aside and not stack.cars:
+                filled = stack.fill(skip=skip - {refusals.next_to_try_again()}, target_red=red)
+            yield filled
             if stack.cars:
-                yield _run_train(Train(sweeper, landing, runs, blame, stack.cars))
+                cars = refusals.shorten(stack.cars) if landing.stacks else stack.cars
+                yield _run_train(Train(sweeper, landing, runs, blame, cars))
+            else:
+                sweeper.memory.outrun = 0
             if not (stack.cars and blame.trials):
                 break
             sweeper.fetch()
@@ -87,6 +108,9 @@ def _run_train(train: Train) -> SweepResult:
             raise
         # The next train starts at once, with the tasks that may mend it in front.
         return SweepResult(again=True, block=block)
+    finally:
+        memory = train.sweeper.memory
+        memory.outrun = memory.outrun + 1 if train.outrun and not train.landed else 0
 
 
 def _rest(context: RepoContext, result: SweepResult) -> float:

@@ -7,11 +7,13 @@ from treeyard.git.mirror import candidate_ref
 from treeyard.git.objects import is_ancestor, read_objects
 from treeyard.git.push import delete_mirror_refs, delete_remote_refs, denial
 from treeyard.git.repository import TIMEOUT
+from treeyard.git.watch import CutShort, RemoteSilent
 from treeyard.settings.rules import LandingRules
 from treeyard.sweep.landing import LANDINGS, land_of
 from treeyard.sweep.landing.branch import fetched_ref
 from treeyard.sweep.landing.protocol import Landing
 from treeyard.sweep.recheck import rules_still_hold
+from treeyard.sweep.refusals import PushRefused, Refusals
 from treeyard.sweep.sweeper import Blocked, Sweeper, SweepResult, TrainCar
 from treeyard.workspace.lifecycle import discard_landed
 from treeyard_queue.sweeps import Push, PushEntry
@@ -47,8 +49,10 @@ def land(sweeper: Sweeper, landing: Landing, cars: Sequence[TrainCar]) -> bool:
         return False
     try:
         swap = landing.swap(push)
-    except Stopped:
-        sweeper.claim.settle(push, "refused")
+    except Stopped as stop:
+        # One that was under way stays open, for the next sweep to settle.
+        if not isinstance(stop, CutShort):
+            sweeper.claim.settle(push, "refused")
         raise
     if swap.result == "done":
         _finish(sweeper, landing, push)
@@ -57,7 +61,10 @@ def land(sweeper: Sweeper, landing: Landing, cars: Sequence[TrainCar]) -> bool:
     else:
         sweeper.claim.settle(push, "refused")
         if not landing.lost_race(push, swap, cars):
-            raise landing.refusal(push, swap.complaint)
+            block = landing.refusal(push, swap.complaint)
+            if swap.result == "refused" and block.code == "push_refused":
+                raise PushRefused(block, [car.task for car in cars], swap.complaint)
+            raise block
     return swap.result == "done"
 
 
@@ -109,7 +116,11 @@ def _repeat(sweeper: Sweeper, landing: Landing, push: Push) -> bool:
         if push.age > TIMEOUT:
             sweeper.claim.settle(push, "void")
         return False
-    swap = landing.swap(push)
+    try:
+        swap = landing.swap(push)
+    except RemoteSilent:
+        sweeper.claim.settle(push, "void")
+        raise
     if swap.result == "done":
         _finish(sweeper, landing, push)
         return True
@@ -132,6 +143,7 @@ def _finish(sweeper: Sweeper, landing: Landing, push: Push) -> None:
         gated = f" It was gated in {push.tip[:10]}, with {push.entries[-1].id}." * (entry.commit != push.tip)
         sweeper.note(entry.id, f"{landing.ends_as.title()} as {entry.commit[:10]} on {push.ref}.{gated}")
     sweeper.claim.settle(push, "landed", warning=warning)
+    Refusals(sweeper).taken([entry.id for entry in push.entries])
     sweeper.claim.report(tip=sweeper.tip, deleted_refs=[task_id for task_id in gone if gone[task_id]])
     if fresh:
         sweeper.learn(good=len(fresh))

@@ -1,7 +1,7 @@
 """What every part of one sweep shares."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeVar
 
@@ -10,6 +10,7 @@ from treeyard.base.retries import retried
 from treeyard.base.tasklog import TaskLog
 from treeyard.git.mirror import Mirror
 from treeyard.git.user_config import identity_env
+from treeyard.sweep.memory import SweepMemory
 from treeyard.sweep.planner import Policy, revised
 from treeyard.workspace import RepoContext
 from treeyard_queue import Task
@@ -59,6 +60,7 @@ class Sweeper:
     """Where the target was last seen."""
     risk: float = 0
     """The share of recent tasks that turned the gates red."""
+    memory: SweepMemory = field(default_factory=SweepMemory)
 
     @property
     def store(self) -> Store:

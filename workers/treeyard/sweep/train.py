@@ -12,6 +12,7 @@ from treeyard.sweep.gate_runs import GateRun, GateRuns
 from treeyard.sweep.landing.protocol import Landing
 from treeyard.sweep.planner import Progress, next_step
 from treeyard.sweep.pushes import land
+from treeyard.sweep.refusals import PushRefused, Refusals
 from treeyard.sweep.sweeper import Blocked, Sweeper, SweepResult, TrainCar
 from treeyard_queue import status
 
@@ -30,6 +31,8 @@ class Train:
     verdicts: dict[int, Verdict] = field(default_factory=dict)
     """By prefix: 1 is the first car."""
     running: dict[int, GateRun] = field(default_factory=dict)
+    outrun: bool = False
+    """Whether it was given up because somebody else moved the target."""
 
     def run(self) -> SweepResult:
         """Until the whole stack has landed, its first bad task is found, or it is out of date."""
@@ -39,6 +42,8 @@ class Train:
                 return self._land_each()
             self._land_prefixes()
             return SweepResult(again=True)
+        except PushRefused as refusal:
+            return Refusals(self.sweeper).refused(refusal)
         finally:
             self.blame.drop_suspects()
             for run in self.running.values():
@@ -56,6 +61,7 @@ class Train:
                 self.running.pop(prefix).cancel()
             if step.land > self.landed:
                 if not land(self.sweeper, self.landing, self.cars[self.landed : step.land]):
+                    self.outrun = self.sweeper.tip != self.cars[self.landed].parent
                     return
                 self.landed = step.land
             elif step.culprit:
@@ -92,6 +98,8 @@ class Train:
                 else:
                     self.blame.assign(self.cars[number - 1], self.verdicts[number])
                 result |= SweepResult(again=True)
+            except PushRefused as refusal:
+                result |= Refusals(self.sweeper).refused(refusal)
             except Blocked as block:
                 result |= SweepResult(block=block)
         return result
@@ -125,9 +133,10 @@ class Train:
         if any(task.id not in now or now[task.id].state != "merging" for task in aboard):
             return True
         try:
-            return self.sweeper.mirror.fetch_target() != self.sweeper.tip
+            self.outrun = self.sweeper.mirror.fetch_target() != self.sweeper.tip
         except Transient:
             return False
+        return self.outrun
 
     def _show(self) -> None:
         numbered = list(enumerate(self.cars, 1))[self.landed :]
