@@ -1,14 +1,16 @@
 """`Client` for asyncio. Its methods are documented there."""
 
+import asyncio
 from collections.abc import AsyncIterator, Iterable, Sequence
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 import redis.asyncio
 from redis.asyncio.retry import Retry
 from redis.backoff import ConstantBackoff
 
-from treeyard_queue import connection, keys, requests, streams
+from treeyard_queue import batches, connection, keys, requests, streams
 from treeyard_queue.contract import Contract
+from treeyard_queue.exchanges import Exchange
 from treeyard_queue.metrics import Metrics
 from treeyard_queue.scripts import Request, source
 from treeyard_queue.status import Status
@@ -39,7 +41,21 @@ class AsyncClient:
         with connection.reaching(self._url):
             return await self._redis.execute_command(*words)
 
-    async def _send(self, asked: Request[Reply]) -> Reply:
+    async def _send(self, asked: Request[Reply] | Exchange[Reply]) -> Reply:
+        if isinstance(asked, Request):
+            return await self._run(asked)
+        reply = None
+        while True:
+            try:
+                step = asked.send(reply)
+            except StopIteration as end:
+                return cast(Reply, end.value)
+            if isinstance(step, Request):
+                reply = await self._run(step)
+            else:
+                await asyncio.sleep(step)
+
+    async def _run(self, asked: Request[Reply]) -> Reply:
         text, sha = source(asked.script)
         try:
             return asked.read(await self._command("EVALSHA", sha, 0, *asked.argv))
@@ -52,13 +68,13 @@ class AsyncClient:
     async def enqueue_many(
         self, contracts: Iterable[Contract], *, routed: bool = False, max_queued: int | None = None
     ) -> Tasks:
-        return await self._send(requests.enqueue([*contracts], routed=routed, max_queued=max_queued))
+        return await self._send(batches.enqueue([*contracts], routed=routed, max_queued=max_queued))
 
     async def get(self, task_id: str) -> Task:
         return (await self.get_many([task_id]))[0]
 
     async def get_many(self, ids: Sequence[str]) -> Tasks:
-        return [task for asked in requests.get_in_pages(ids) for task in (await self._send(asked))[0]]
+        return await self._send(requests.get(ids))
 
     async def page(
         self,
@@ -82,7 +98,8 @@ class AsyncClient:
         watch.see(await self.get_many(ids))
         while watch.pending:
             events = await self.read_events(cursor, block=watch.time_left())
-            watch.see(await self.get_many(watch.worth_reading(events)))
+            missed = len(events) == streams.PAGE and not await self._command(*streams.find_command(cursor))
+            watch.see(await self.get_many(watch.worth_reading(events, missed)))
             cursor = events[-1].cursor if events else cursor
         return watch.result()
 
@@ -99,7 +116,7 @@ class AsyncClient:
         return await self._send(requests.reject(task_id, feedback, change))
 
     async def cursor(self) -> str:
-        return (await self._send(requests.get([])))[1]
+        return await self._send(requests.cursor())
 
     async def check_cursor(self, cursor: str) -> None:
         streams.check_kept(cursor, await self._command(*streams.find_command(cursor)))

@@ -33,7 +33,7 @@ class Claim:
 
     def __init__(self, store: Store, reply: dict[str, Any]) -> None:
         self.store = store
-        self.token: int = reply["token"]
+        self.token: str = reply["token"]
         self._read(reply)
 
     @classmethod

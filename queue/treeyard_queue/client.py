@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Self
 
-from treeyard_queue import keys, requests, streams
+from treeyard_queue import batches, keys, requests, streams
 from treeyard_queue.contract import Contract
 from treeyard_queue.metrics import Metrics
 from treeyard_queue.status import Status
@@ -40,13 +40,13 @@ class Client:
         A caller that has the config passes `routed`, having checked repos and agents against it,
         and its `max_queued`.
         """
-        return self.store.send(requests.enqueue([*contracts], routed=routed, max_queued=max_queued))
+        return self.store.send(batches.enqueue([*contracts], routed=routed, max_queued=max_queued))
 
     def get(self, task_id: str) -> Task:
         return self.get_many([task_id])[0]
 
     def get_many(self, ids: Sequence[str]) -> Tasks:
-        return [task for asked in requests.get_in_pages(ids) for task in self.store.send(asked)[0]]
+        return self.store.send(requests.get(ids))
 
     def page(
         self,
@@ -72,7 +72,8 @@ class Client:
         watch.see(self.get_many(ids))
         while watch.pending:
             events = self.read_events(cursor, block=watch.time_left())
-            watch.see(self.get_many(watch.worth_reading(events)))
+            missed = len(events) == streams.PAGE and not self.store.command(*streams.find_command(cursor))
+            watch.see(self.get_many(watch.worth_reading(events, missed)))
             cursor = events[-1].cursor if events else cursor
         return watch.result()
 
@@ -92,7 +93,7 @@ class Client:
 
     def cursor(self) -> str:
         """The cursor of the latest event."""
-        return self.store.send(requests.get([]))[1]
+        return self.store.send(requests.cursor())
 
     def check_cursor(self, cursor: str) -> None:
         """Raise `cursor_expired` if events after this one have been dropped."""

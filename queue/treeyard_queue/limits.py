@@ -5,8 +5,11 @@ FORMAT = 1
 
 LEASE = 15
 """Seconds that a lease lasts unless renewed. With the reconciler's tick, a lost host is noticed within 20."""
-OUTAGE = 4
-"""A gap of this many seconds between reconciler runs means that nobody could reach Redis."""
+OUTAGE = 3
+"""A longer gap between reconciler runs means that nobody could reach Redis, or that its clock was set forward.
+
+A smaller step ends a lease that much early, so this is no more than the margin at which agents are suspended.
+"""
 WORKER_SILENCE = 8
 """A worker not heard from for this many seconds is not counted."""
 AFFINITY = 300
@@ -31,6 +34,21 @@ MAX_EVENTS = 100_000
 MAX_HISTORY = 200
 MAX_LOG_BYTES = 2 * 1024 * 1024
 MAX_DIFF_BYTES = 2 * 1024 * 1024
+
+MAX_EFFORT = 10_000
+"""About how many commands a loop in a script may run before it leaves the rest to a later script."""
+PART = 500
+"""Plain contracts that one script takes. Long ones, and those with many `after` ids, count as several."""
+STAGING = 600
+"""Seconds that the staged parts of a batch wait for the next."""
+
+LOG_SHARE = 0.75
+"""Logs are dropped while more than this share of Redis's `maxmemory` is in use."""
+TASK_SHARE = 0.9
+"""New tasks are refused past this share. The rest is for the records of those that run."""
+TASK_BYTES = 2000
+AFTER_BYTES = 300
+"""Redis's memory for a new task, apart from its contract, and for each id in its `after`."""
 
 BUCKETS = (0.1, 0.25, 0.5, 1, 2, 4, 8, 16, 32, 64, 120, 300, 600, 1200, 1800, 3600, 7200)
 """Upper bounds for every histogram."""

@@ -40,7 +40,7 @@ _CODES = {
     "rebasing remote_unreachable sandbox_failed seeding_failed target_red",
     Trait.WAITS | Trait.CLEARS: "no_ports rate_limited template_busy workspace_busy",
     Trait.WAITS | Trait.NEEDS_PERSON: "bad_credentials",
-    Trait.HOLDS: "checkout_blocked history_unknown needs_approval no_workers push_unsettled",
+    Trait.HOLDS: "backlog checkout_blocked history_unknown needs_approval no_workers push_unsettled redis_full",
     Trait.HOLDS
     | Trait.NEEDS_PERSON: "config_mismatch config_pending paused sandbox_unavailable unknown_agent unknown_repo",
     Trait.HOLDS | Trait.ROUTINE: "no_slot waiting_for",

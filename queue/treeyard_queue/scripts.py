@@ -10,31 +10,15 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from treeyard_queue import keys, limits
-from treeyard_queue.errors import InvalidInput, LeaseLost, NotFound, TreeyardError
+from treeyard_queue.errors import InvalidInput, LeaseLost, NotFound, RedisUnreachable, TreeyardError
 
 Reply = TypeVar("Reply")
 Parsed = TypeVar("Parsed")
 
 _LUA = Path(__file__).with_name("lua")
-_LIBRARY = ("base", "fleet", "tickets", "record", "flow", "view")
-_ERRORS = {"not_found": NotFound, "lease_lost": LeaseLost}
+_LIBRARY = ("base", "clock", "fleet", "tickets", "backlog", "memory", "record", "flow", "intake", "view")
+_ERRORS = {"not_found": NotFound, "lease_lost": LeaseLost, "redis_unreachable": RedisUnreachable}
 _BAD_CONTRACT = ("invalid_", "unknown_", "ambiguous_", "id_conflict")
-
-# A request sent again, because its reply was lost, gets that reply and changes nothing.
-_FRAME = """
-if not control.format then R('HSET', key('control'), 'format', FORMAT) end
-if number(control.format or FORMAT) ~= FORMAT then
-  return cjson.encode(refuse('newer_format', 'Redis holds records of format ' .. control.format ..
-    '; this release reads ' .. FORMAT .. '. Upgrade Treeyard.'))
-end
-local sent = ARGV[2] ~= '' and key('reply', ARGV[2])
-local reply = sent and R('GET', sent)
-if not reply then
-  reply = cjson.encode(main())
-  if sent then R('SET', sent, reply, 'EX', 300) end
-end
-return reply
-"""
 
 
 @cache
@@ -47,7 +31,8 @@ def source(name: str) -> tuple[str, str]:
         if constant.isupper()
     )
     library = "".join((_LUA / "lib" / f"{part}.lua").read_text() for part in _LIBRARY)
-    text = f"{header}{library}local function main()\n{(_LUA / f'{name}.lua').read_text()}end\n{_FRAME}"
+    main, frame = (_LUA / f"{name}.lua").read_text(), (_LUA / "lib" / "frame.lua").read_text()
+    text = f"{header}{library}local function main()\n{main}end\n{frame}"
     return text, hashlib.sha1(text.encode(), usedforsecurity=False).hexdigest()
 
 
@@ -66,12 +51,16 @@ class Request(Generic[Reply]):
         return Request(self.script, self.argv, parse)
 
     def read(self, text: bytes) -> Reply:
-        reply = json.loads(text.decode(errors="replace"))
-        if isinstance(reply, dict) and (error := reply.get("error")):
-            code = error["code"]
-            kind = InvalidInput if code.startswith(_BAD_CONTRACT) else _ERRORS.get(code, TreeyardError)
-            raise kind(code, error["message"], **error.get("details", {}))
-        return self.parse(reply)
+        return self.parse(checked(json.loads(text.decode(errors="replace"))))
+
+
+def checked(reply: Any) -> Any:
+    """A script's reply. A refusal is raised."""
+    if isinstance(reply, dict) and (error := reply.get("error")):
+        code = error["code"]
+        kind = InvalidInput if code.startswith(_BAD_CONTRACT) else _ERRORS.get(code, TreeyardError)
+        raise kind(code, error["message"], **error.get("details", {}))
+    return reply
 
 
 def request(script: str, /, *, once: bool = False, **args: Any) -> Request[Any]:

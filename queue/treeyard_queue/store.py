@@ -2,8 +2,9 @@
 
 import copy
 import threading
+import time
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import redis
 from redis.backoff import ConstantBackoff
@@ -11,6 +12,7 @@ from redis.retry import Retry
 
 from treeyard_queue import connection, requests
 from treeyard_queue.errors import RedisUnreachable
+from treeyard_queue.exchanges import Exchange
 from treeyard_queue.metrics import series_name
 from treeyard_queue.scripts import Request, request, source
 from treeyard_queue.task import Task
@@ -36,7 +38,21 @@ class Store:
         patient._give_up = give_up
         return patient
 
-    def send(self, asked: Request[Reply]) -> Reply:
+    def send(self, asked: Request[Reply] | Exchange[Reply]) -> Reply:
+        if isinstance(asked, Request):
+            return self._run(asked)
+        reply = None
+        while True:
+            try:
+                step = asked.send(reply)
+            except StopIteration as end:
+                return cast(Reply, end.value)
+            if isinstance(step, Request):
+                reply = self._run(step)
+            else:
+                time.sleep(step)
+
+    def _run(self, asked: Request[Reply]) -> Reply:
         text, sha = source(asked.script)
 
         def evaluate() -> Any:
@@ -64,8 +80,7 @@ class Store:
 
     def tasks(self, ids: Sequence[str]) -> dict[str, Task]:
         """The tasks that exist, of those named."""
-        pages = requests.get_in_pages(ids, missing_ok=True)
-        return {task.id: task for asked in pages for task in self.send(asked)[0]}
+        return {task.id: task for task in self.send(requests.get(ids, missing_ok=True))}
 
     def forget_workspace(self, task_id: str, host: str) -> None:
         """Record that this host no longer keeps the task's workspace."""
@@ -82,7 +97,7 @@ class Store:
         )
 
     def append_log(
-        self, task_id: str, chunks: Sequence[tuple[str, str]], *, raw: bool = False, token: int | None = None
+        self, task_id: str, chunks: Sequence[tuple[str, str]], *, raw: bool = False, token: str | None = None
     ) -> None:
         """Add `(source, text)` pairs to a task's log. With a stale token, nothing is added."""
         pieces = [{"source": origin, "text": text} for origin, text in chunks if text]

@@ -11,6 +11,7 @@ from treeyard_queue.task import Event, LogChunk, Task
 
 Entry = TypeVar("Entry", Event, LogChunk)
 
+PAGE = 1000
 BLOCK = 5.0
 """Longest that one read blocks. It stays under the socket's timeout, so a dead connection is noticed."""
 
@@ -23,7 +24,7 @@ def _checked(cursor: str) -> str:
 
 def read_command(key: str, cursor: str, block: float) -> tuple[str | int, ...]:
     blocking = ("BLOCK", max(1, int(min(block, BLOCK) * 1000))) if block > 0 else ()
-    return ("XREAD", "COUNT", 1000, *blocking, "STREAMS", key, _checked(cursor))
+    return ("XREAD", "COUNT", PAGE, *blocking, "STREAMS", key, _checked(cursor))
 
 
 def entries(kind: type[Entry], reply: Any) -> list[Entry]:
@@ -63,8 +64,10 @@ class Watch:
                 self._settled[task.id] = task
                 self.pending.pop(task.id, None)
 
-    def worth_reading(self, events: list[Event]) -> list[str]:
-        """Tasks that these events may have settled."""
+    def worth_reading(self, events: list[Event], missed: bool) -> list[str]:
+        """Tasks that these events may have settled, or any if earlier events were dropped unread."""
+        if missed:
+            return list(self.pending)
         quiet = {"queued", "running", "merging", "review"} - self._also
         return list({e.task for e in events if e.task in self.pending and e.state not in quiet})
 

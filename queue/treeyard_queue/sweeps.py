@@ -65,7 +65,7 @@ class SweepView(Record):
 class SweepClaim:
     """Every method raises `LeaseLost`, having recorded nothing, once the token is stale."""
 
-    def __init__(self, store: Store, repo: str, token: int) -> None:
+    def __init__(self, store: Store, repo: str, token: str) -> None:
         self.store = store
         self.repo = repo
         self.token = token

@@ -118,7 +118,7 @@ def _amounts(record: dict[str, Any], prefix: str, digits: int) -> dict[str, floa
 class Page(Record):
     tasks: list[Task]
     next: str | None = None
-    """The cursor of the next page. A filtered page may be short, even empty, and still have one."""
+    """The cursor of the next page. A page may be short, and a filtered one even empty, and still have one."""
 
 
 class Event(Record):

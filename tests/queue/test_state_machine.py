@@ -1,6 +1,7 @@
 """Workers, sweepers, people and the clock, in any order, against the real scripts.
 
-The scripts read the time from a key, so that it can pass at once. Nothing else in them is changed.
+The scripts read the time from a key, so that it can pass at once. They take one step of the backlog at a time,
+and a batch has a part for each contract, so that small changes are cut up as large ones are. Nothing else is changed.
 """
 
 import hashlib
@@ -8,7 +9,7 @@ import json
 import random
 import sys
 from collections import Counter, defaultdict
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from itertools import count
@@ -25,7 +26,7 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from treeyard_queue import Client, Contract, limits, scripts, store
+from treeyard_queue import Client, Contract, batches, limits, requests, scripts, store
 from treeyard_queue.claims import Candidate, Claim
 from treeyard_queue.errors import LeaseLost, TreeyardError
 from treeyard_queue.roster import AgentLimits, Announcement, Pulse, Roster
@@ -35,6 +36,7 @@ from treeyard_queue.task import ENDED, STATES
 HOSTS = ("here", "there")
 LANDS, PUBLISHES = REPOS = ("app", "docs")
 AGENTS = {"free": AgentLimits(), "scarce": AgentLimits(max_concurrent=1)}
+PLAIN = {"repo": LANDS, "agent": "free"}
 KEEP = 50_000
 READ = {"hash": "HGETALL", "set": "SMEMBERS", "string": "GET", "stream": "XLEN"}
 DUMP = """
@@ -54,7 +56,8 @@ picks = st.integers(0, 11)
 @cache
 def on_our_clock(name):
     before, after = scripts.source(name)[0].split("R('TIME')")
-    text = f"{before}{{ R('GET', 'clock'), 0 }}{after}"
+    between, after = after.split("until effort - start > MAX_EFFORT")
+    text = f"{before}{{ R('GET', 'clock'), 0 }}{between}until true{after}"
     return text, hashlib.sha1(text.encode()).hexdigest()
 
 
@@ -83,15 +86,17 @@ class ResendingStore(store.Store):
     def once(self, asked):
         self.known = None
         try:
-            return super().send(asked)
+            return super()._run(asked)
         except TreeyardError as error:
             return error
 
-    def send(self, asked):
+    def _run(self, asked):
         first = self.once(asked)
         if not self.resends:
             return raised(first)
         between, second = self.dump(), self.once(asked)
+        if between.get("backlog"):
+            return raised(first)
         assert self.dump() == between, f"{asked.script} changed something when sent again"
         if asked.argv[1] or asked.script == "enqueue":
             assert repr(second) == repr(first) or not asked.argv[1]
@@ -154,7 +159,7 @@ class Queue(RuleBasedStateMachine):
         self.store = self.client.store = ResendingStore(url)
         self.store.redis.flushall()
         self.names = map(str, count())
-        self.now, self.cap = 1_800_000_000, 2
+        self.now, self.clock_error, self.cap = 1_800_000_000, 0, 2
         self.contracts, self.workers, self.sweepers, self.in_flight = [], [], [], []
         self.cancelled, self.delivered = set(), set()
         self.refs = defaultdict(list, main=[PushEntry(id="", candidate="", commit="start")])
@@ -199,6 +204,37 @@ class Queue(RuleBasedStateMachine):
         first = sorted({recent(self.contracts, pick).id for pick in after})
         self.contracts.append(Contract(id=f"t{next(self.names)}", prompt="Work.", after=first, **terms))
         self.client.enqueue(self.contracts[-1])
+
+    @rule(after=st.lists(picks, max_size=1), size=st.integers(2, 4), scripts_run=st.integers(1, 7))
+    def a_client_dies_sending_a_batch(self, after, size, scripts_run):
+        """Its first contract is after all the others, which form a chain."""
+        ids = [recent(self.contracts, pick).id for pick in after]
+        batch = []
+        for _ in range(size - 1):
+            batch.append(Contract(id=f"t{next(self.names)}", prompt="Work.", after=ids[-1:], **PLAIN))
+            ids.append(batch[-1].id)
+        batch.insert(0, Contract(id=f"t{next(self.names)}", prompt="Work.", after=ids, **PLAIN))
+        if "batch_accept" in self.die_after(
+            scripts_run, batches.enqueue(batch, routed=True, max_queued=None)
+        ):
+            self.contracts += batch
+
+    @rule(pick=picks)
+    def a_client_dies_retrying(self, pick):
+        if task_id := self.one_in(pick, "failed", "cancelled"):
+            with refusable("dependency_failed"):
+                if self.die_after(1, requests.decide("retry", task_id)):
+                    self.cancelled.discard(task_id)
+
+    def die_after(self, scripts_run, exchange):
+        """Returns the scripts that ran, other than those that were put off."""
+        ran, reply = [], None
+        with suppress(StopIteration):
+            for _ in range(scripts_run):
+                if isinstance(asked := exchange.send(reply), scripts.Request):
+                    reply = self.store.send(asked)
+                    ran += [asked.script] * (scripts.checked(reply.get("reply")) is not None)
+        return ran
 
     @rule(pick=picks)
     def cancel(self, pick):
@@ -324,7 +360,7 @@ class Queue(RuleBasedStateMachine):
         merging = self.one_in(pick, "merging", repo=claim.repo)
         task = self.client.get(merging or self.contracts[0].id)
         if not self.sweeps(sweeper):
-            push = Push(ref="main", expected="", tip="late", base="", entries=[], id=str(claim.token + 1))
+            push = Push(ref="main", expected="", tip="late", base="", entries=[], id="late")
             late = {
                 "look": lambda: claim.settle(push, "landed"),
                 "push": lambda: claim.record_push(push),
@@ -399,9 +435,15 @@ class Queue(RuleBasedStateMachine):
             self.tick(limits.OUTAGE, HOSTS[host_lost:])
         assert self.client.status().slots.in_use == 0
 
+    @rule(seconds=st.sampled_from([-10 * KEEP, -3600, -5, 5, 3600]))
+    def the_clock_is_set(self, seconds):
+        self.clock_error += seconds
+        self.tick(0)
+        assert self.client.status().now.timestamp() == self.now + self.clock_error
+
     def tick(self, seconds, hosts=HOSTS):
         self.now += seconds
-        self.store.redis.set("clock", self.now)
+        self.store.redis.set("clock", self.now + self.clock_error)
         holding = [w for w in self.workers[-4:] if self.holds(w)]
         for host in hosts:
             Roster(self.store, host).pulse(host, Pulse(1, ["tasks", "sweep"]))
@@ -421,7 +463,8 @@ class Queue(RuleBasedStateMachine):
         found = self.store.dump()
         tasks = {name[5:]: task for name, task in found.items() if name.startswith("task:")}
         outcomes = tasks | found["expired"]
-        assert sorted(outcomes) == sorted(contract.id for contract in self.contracts)
+        accepted = {contract.id for contract in self.contracts}
+        assert outcomes.keys() <= accepted if found.get("backlog") else outcomes.keys() == accepted
         self.check_landings(tasks, outcomes)
         check_indexes(found, tasks)
         check_lines(found, tasks, outcomes)
@@ -444,6 +487,7 @@ class Queue(RuleBasedStateMachine):
             self.store.redis.delete(*self.store.redis.keys("rq:queue:*") or ["none"])
             self.steer(3, None)
             for _ in range(4 * len(self.contracts) + 4):
+                self.client.page(limit=1)
                 if not self.one_in(0, *(set(STATES) - set(ENDED))):
                     break
                 self.tick(limits.RED_MEMORY)
@@ -514,12 +558,15 @@ def check_lines(found, tasks, outcomes):
     assert set(found["lanes"]) == lanes.keys()
     assert found["pinned"].keys() <= found["ready-since"].keys() == set(ready)
     waiting = [name for name, task in tasks.items() if task["state"] == "queued" and found[f"needs:{name}"]]
-    for name in waiting:
+    for name in [] if found.get("backlog") else waiting:
         assert not {outcomes[need]["state"] for need in found[f"needs:{name}"]} & {
             "landed",
             "failed",
             "cancelled",
         }
+    for name, task in tasks.items():
+        if task.get("code") == "dependency_failed" and not found.get("backlog"):
+            assert {outcomes[need]["state"] for need in found[f"needs:{name}"]} & {"failed", "cancelled"}
     contending = [name for repo in REPOS for name in found[f"contending:{repo}"]]
     assert sorted([*ready, *waiting, *contending, *found["delayed"]]) == sorted(found["state:queued"])
     for repo in REPOS:
@@ -531,5 +578,6 @@ def check_lines(found, tasks, outcomes):
 )
 def test_the_queue_keeps_its_promises_in_any_order_of_events(redis_url, monkeypatch, examples):
     monkeypatch.setattr(store, "source", on_our_clock)
+    monkeypatch.setattr(batches, "_share_of_part", lambda _: 1)
     limit = settings(max_examples=examples, stateful_step_count=50, suppress_health_check=list(HealthCheck))
     run_state_machine_as_test(lambda: Queue(redis_url), settings=limit)

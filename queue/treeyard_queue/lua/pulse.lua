@@ -8,7 +8,9 @@ A.worker.seen, A.disk.seen = NOW, NOW
 R('HSET', key('workers'), A.name, cjson.encode(A.worker))
 R('HSET', key('hosts'), A.worker.host, cjson.encode(A.disk))
 for duty, every in pairs(A.duties) do
-  if R('SET', key('duty', A.worker.host, duty, every), 1, 'NX', 'EX', every) then
+  local due = key('duty', A.worker.host, duty, every)
+  if number(R('GET', due)) <= NOW then
+    R('SET', due, tostring(NOW + every), 'EX', every)
     issue_duty_ticket(A.worker.host, duty)
   end
 end

@@ -6,7 +6,7 @@ for _, entry in ipairs(A.push.entries) do
   local now = R('HMGET', key('task', entry.id), 'state', 'candidate')
   if now[1] ~= 'merging' or now[2] ~= entry.candidate then return {} end
 end
-local id = tostring(R('INCR', key('tokens')))
+local id = mint()
 A.push.at = NOW
 R('HSET', key('pushes', A.repo), id, cjson.encode(A.push))
 R('SADD', key('open-pushes', A.repo), id)

@@ -1,6 +1,7 @@
--- The fleet's clockwork. Every worker offers to run it; whoever gets the short lease on it does.
+-- The fleet's clockwork. Every worker offers to run it; one does, unless another just has.
 
-if not A.force and not R('SET', key('reconciler'), 1, 'NX', 'PX', 500) then return {} end
+if not A.force and math.abs(NOW - number(control.reconciled)) < 0.5 then return {} end
+keep_time()
 local repos = R('SMEMBERS', key('repos'))
 
 local function due(line, before, most)
@@ -8,6 +9,7 @@ local function due(line, before, most)
 end
 
 -- If nobody could reach Redis for a while, nobody could renew either. Give everyone time to.
+-- A clock that is set forward looks the same.
 if NOW - number(control.reconciled) > OUTAGE then
   for _, id in ipairs(R('ZRANGE', key('leases'), 0, -1)) do R('ZADD', key('leases'), NOW + LEASE, id) end
   for _, repo in ipairs(repos) do
@@ -20,12 +22,12 @@ if NOW - number(control.reconciled) > OUTAGE then
 end
 R('HSET', key('control'), 'reconciled', tostring(NOW))
 
-for _, entry in ipairs(due('leases', NOW, 1000)) do end_lease(entry, 'expired') end
-for _, id in ipairs(due('delayed', NOW, 1000)) do requeue(load(id)) end
+for _, entry in bounded(due('leases', NOW, 1000)) do end_lease(entry, 'expired') end
+for _, id in bounded(due('delayed', NOW, 1000)) do requeue(load(id)) end
 route_some()
 
 if NOW - number(control.steady_since) > OUTAGE then
-  for _, id in ipairs(R('ZRANGE', key('pinned'), 0, 199)) do
+  for _, id in bounded(R('ZRANGE', key('pinned'), 0, 199)) do
     local t = load(id)
     -- While its agent is held, no other host could run it either, so its wait for this one has not begun.
     if control.paused or hold_on(t.agent) then R('ZADD', key('pinned'), NOW, id) end
@@ -36,13 +38,10 @@ if NOW - number(control.steady_since) > OUTAGE then
   end
 end
 
-for _, id in ipairs(due('logged', NOW - retention('keep_logs'), 200)) do
-  R('UNLINK', key('log', id), key('raw', id), key('diff', id))
-  R('HDEL', key('task', id), 'bytes:log', 'bytes:raw')
-  R('ZREM', key('logged'), id)
-end
-for _, id in ipairs(due('ended', NOW - retention('keep_tasks'), 200)) do
+for _, id in bounded(due('logged', NOW - retention('keep_logs'), 200)) do drop_logs(id) end
+for _, id in bounded(due('ended', NOW - retention('keep_tasks'), 200)) do
   local t = load(id)
+  drop_logs(id)
   unplace(t)
   tally(t, -1)
   R('HSET', key('expired'), id, cjson.encode({
@@ -55,7 +54,7 @@ for _, id in ipairs(due('ended', NOW - retention('keep_tasks'), 200)) do
   end
   for _, need in ipairs(R('SMEMBERS', key('needs', id))) do R('SREM', key('dependants', need), id) end
   R('ZREM', key('all'), id)
-  for _, part in ipairs({ 'task', 'history', 'needs', 'log', 'raw', 'diff' }) do R('UNLINK', key(part, id)) end
+  for _, part in ipairs({ 'task', 'history', 'needs', 'fallen', 'diff' }) do R('UNLINK', key(part, id)) end
 end
 
 for name, worker in pairs(json_hash(key('workers'))) do
@@ -82,5 +81,6 @@ for _, repo in ipairs(repos) do
   end
   issue_sweep_ticket(repo)
 end
-issue_task_tickets()
+make_room_for_logs()
+work_off()
 return {}

@@ -11,7 +11,12 @@ for repo in pairs(catalog().repo) do tasks[repo] = tasks[repo] or {} end
 local blockers = {}
 local function blocker(subject, reason)
   if not reason then return end
-  blockers[#blockers + 1] = { subject = subject, code = reason.code, message = reason.message, resumes_at = reason.resumes_at }
+  blockers[#blockers + 1] = shown_reason(reason)
+  blockers[#blockers].subject = subject
+end
+if room_under(TASK_SHARE) < 0 then blocker('redis', REDIS_FULL) end
+if backlog_turn() then
+  blocker('redis', reason_of('backlog', 'A change to many tasks is still being applied, so counts are incomplete.'))
 end
 if control.paused then blocker('tasks', lane_block({})) end
 if R('EXISTS', key('state', 'queued')) == 1 and not select(2, served('tasks')) then blocker('tasks', unserved('tasks')) end
@@ -34,7 +39,7 @@ end
 
 local hosts, workers = {}, {}
 for name, host in pairs(json_hash(key('hosts'))) do
-  host.name, host.alive = name, false
+  host.name, host.alive, host.seen = name, false, on_the_wall(host.seen)
   hosts[name] = host
 end
 for name, worker in pairs(live_workers()) do
@@ -59,7 +64,7 @@ for repo in pairs(tasks) do
   local red_waiter = R('HRANDFIELD', key('red-waiters', repo))
   block = block or (red_waiter and why(load(red_waiter))) or nil
   if repo ~= '' then
-    sweeps[repo] = { host = sweep.host, tip = sweep.tip, waiting = waiting, blocked = block, train = cjson.decode(sweep.train or '{}') }
+    sweeps[repo] = { host = sweep.host, tip = sweep.tip, waiting = waiting, blocked = shown_reason(block), train = cjson.decode(sweep.train or '{}') }
     blocker('sweep ' .. repo, block)
     tickets.sweep = tickets.sweep + R('LLEN', 'rq:queue:' .. rq_queue('sweep', repo))
   end
@@ -72,7 +77,7 @@ end
 
 local oldest = R('ZRANGE', key('ready-since'), 0, 0, 'WITHSCORES')[2]
 return {
-  now = NOW, slots = { limit = cap(), in_use = R('ZCARD', key('leases')) },
+  now = WALL, slots = { limit = cap(), in_use = R('ZCARD', key('leases')) },
   paused = control.paused ~= nil, sweep_paused = control.sweep_paused ~= nil,
   tasks = tasks, ready = R('ZCARD', key('ready-since')), oldest_queued_age = oldest and math.max(0, NOW - oldest) or 0,
   hosts = hosts, workers = workers, tickets = tickets, sweeps = sweeps, blockers = blockers,

@@ -1,6 +1,6 @@
 -- Become a repo's one sweeper.
 
 if not sweep_is_wanted(A.repo) or refusal(A.host, 'sweep', A.repo) then return {} end
-local token = R('INCR', key('tokens'))
+local token = mint()
 R('HSET', key('sweep', A.repo), 'holder', A.holder, 'host', A.host, 'token', token, 'deadline', tostring(NOW + LEASE))
 return { token = token }

@@ -20,7 +20,7 @@ for _, id in ipairs(A.reached or {}) do
     R('HSET', key('expired'), id, cjson.encode(t))
   end
   R('SREM', key('awaited', A.repo), id)
-  release_dependants(id)
+  tell_dependants(id)
 end
 issue_task_tickets()
 return {}

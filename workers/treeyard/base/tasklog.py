@@ -61,7 +61,7 @@ def set_aside_logs(home: Home, task_id: str) -> None:
 class TaskLog:
     """Writers never wait for Redis. Where they outrun it, the part in Redis skips ahead."""
 
-    def __init__(self, home: Home, store: Store, task_id: str, token: int | None = None) -> None:
+    def __init__(self, home: Home, store: Store, task_id: str, token: str | None = None) -> None:
         self._folder = home.logs / task_id
         self._store = store
         self._task_id = task_id

@@ -13,7 +13,7 @@ from typing import Any
 
 import rq
 import structlog
-from redis import RedisError
+from redis import OutOfMemoryError, RedisError
 from rq.exceptions import DequeueTimeout, StopRequested
 from rq.serializers import JSONSerializer
 
@@ -151,6 +151,24 @@ class FleetWorker(rq.Worker):
             os.close(self._lifeline)
         with suppress(*_OUTAGES):
             reap_leases(self._heartbeat.settings.state, self._heartbeat.roster)
+
+    # Past `maxmemory`, Redis refuses RQ's records of a job. The queue needs none of them, and must go on.
+
+    def prepare_execution(self, job: Any) -> Any:
+        self.executions.clear()
+        with suppress(OutOfMemoryError):
+            super().prepare_execution(job)
+        return self.execution
+
+    def prepare_job_execution(self, *args: Any, **kwargs: Any) -> None:
+        with suppress(OutOfMemoryError):
+            super().prepare_job_execution(*args, **kwargs)
+
+    def handle_job_success(self, job: Any, *args: Any, **kwargs: Any) -> None:
+        try:
+            super().handle_job_success(job, *args, **kwargs)
+        except OutOfMemoryError:
+            self.connection.delete(job.key)
 
     def handle_work_horse_killed(self, *_: Any) -> None:
         self._heartbeat.roster.request_duty("recover")

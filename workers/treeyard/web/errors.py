@@ -16,6 +16,7 @@ _STATUS_OF = {
     "cursor_expired": 410,
     "too_large": 413,
     "queue_full": 429,
+    "redis_full": 429,
     "too_many_streams": 429,
     "newer_format": 503,
 }

@@ -2,9 +2,30 @@
 -- docs/architecture.md lists the keys.
 
 local A = cjson.decode(ARGV[1])
-local R = redis.call
-local clock = R('TIME')
-local NOW = clock[1] + math.floor(clock[2] / 1000) / 1000
+local NONCE = ARGV[2]
+
+-- Redis serves nobody while a script runs, so scripts count their work: one for each command, more for large values.
+local effort = 0
+
+local function R(...)
+  effort = effort + 1
+  return redis.call(...)
+end
+
+-- As `ipairs`, but it stops early once the loop has spent MAX_EFFORT.
+local function bounded(list)
+  local start, i = effort, 0
+  return function()
+    i = i + 1
+    if list[i] and effort - start <= MAX_EFFORT then return i, list[i] end
+  end
+end
+
+-- A fencing token or a push's id. It is the request's random nonce: a counter would go back with a restored Redis.
+local function mint()
+  assert(NONCE ~= '', 'a request that mints must be sent `once`')
+  return NONCE
+end
 
 local function key(...)
   return PREFIX .. table.concat({ ... }, ':')

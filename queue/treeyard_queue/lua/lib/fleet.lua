@@ -113,7 +113,7 @@ local function names_of(kind)
   return names
 end
 
-local TODAY = math.floor(NOW / 86400)
+local TODAY = math.floor(WALL / 86400)
 
 local function daily_budget_left(agent)
   local budget = (catalog().agent[agent] or {}).daily_budget_usd
@@ -127,7 +127,7 @@ local function hold_on(agent)
   local left = daily_budget_left(agent)
   if left and left <= 0 then
     local message = 'Agent ' .. agent .. ' has spent its daily budget. It goes on at 00:00 UTC.'
-    return { code = 'budget', message = message, resumes_at = (TODAY + 1) * 86400 }
+    return { code = 'budget', message = message, resumes_at = NOW + (TODAY + 1) * 86400 - WALL }
   end
 end
 

@@ -32,11 +32,16 @@ local function place(t, any_host)
   R('ZADD', key('ready-since'), NOW, t.id)
 end
 
+function STEPS.contend(repo, id)
+  if R('ZREM', key('contending', repo), id) == 1 then place(load(id)) end
+end
+
+function STEPS.contenders(repo)
+  defer_each('contend', repo, R('ZRANGE', key('contending', repo), 0, 199))
+end
+
 local function wake_contenders(repo)
-  for _, id in ipairs(R('ZRANGE', key('contending', repo), 0, 199)) do
-    R('ZREM', key('contending', repo), id)
-    place(load(id))
-  end
+  if R('EXISTS', key('contending', repo)) == 1 then defer('contenders', repo) end
 end
 
 local function free_paths(t)
@@ -57,24 +62,14 @@ local function to_sweep(t)
   stir_sweep(t.repo)
 end
 
-local function each_dependant(id, visit)
-  for _, other in ipairs(R('SMEMBERS', key('dependants', id))) do
-    local dependant = load(other)
-    if dependant then visit(dependant) end
-  end
-end
-
--- The target has this task's change.
-local function release_dependants(id)
-  each_dependant(id, function(dependant)
-    if R('SREM', key('needs', dependant.id), id) == 1 and dependant.state == 'queued' then place(dependant) end
-  end)
-  R('DEL', key('dependants', id))
+-- The target has this task's change, or the task has fallen, or it is revived. Those that are after it follow suit.
+local function tell_dependants(id)
+  if R('EXISTS', key('dependants', id)) == 1 then defer('dependants', id, '0') end
 end
 
 local function close(t, state, reason)
   move(t, state, nil, reason)
-  put(t, { ended = NOW })
+  put(t, { ended = WALL })
   R('ZADD', key('ended'), NOW, t.id)
   R('ZADD', key('logged'), NOW, t.id)
   free_paths(t)
@@ -87,17 +82,56 @@ local function dependency_failed(dependency)
   return { code = 'dependency_failed', message = message .. ' Retrying that task revives this one.' }
 end
 
--- End a task as failed or cancelled, and fail all that wait for it. A loop, since chains can be long.
+-- End a task as failed or cancelled, and fail all that wait for it.
 local function give_up(t, state, reason)
   close(t, state, reason)
-  local fallen = { t }
-  while #fallen > 0 do
-    local dependency = table.remove(fallen)
-    each_dependant(dependency.id, function(dependant)
-      if dependant.state ~= 'queued' then return end
-      close(dependant, 'failed', dependency_failed(dependency))
-      fallen[#fallen + 1] = dependant
-    end)
+  tell_dependants(t.id)
+end
+
+-- Give a fallen task fresh budgets, and revive those that fell with it.
+local function revive(t)
+  if t.round_owed then add(t, 'round') end
+  add(t, 'rebases')
+  put(t, {
+    round_owed = false, deaths = false, races = false, free_rounds = math.max(0, number(t.round) - 1),
+    budget_from = t['usage:cost_usd'] or false,
+  })
+  R('UNLINK', key('fallen', t.id))
+  requeue(t)
+  tell_dependants(t.id)
+end
+
+local function fallen_dependencies(id)
+  local fallen = {}
+  for _, need in ipairs(R('SMEMBERS', key('needs', id))) do
+    if FALLEN[outcome_of(need).state] then fallen[#fallen + 1] = need end
+  end
+  return fallen
+end
+
+function STEPS.dependants(id, cursor)
+  local page = R('SSCAN', key('dependants', id), cursor, 'COUNT', 200)
+  if page[1] ~= '0' then defer('dependants', id, page[1]) end
+  defer_each('follow', id, page[2])
+end
+
+function STEPS.follow(need, id)
+  local dependency = outcome_of(need)
+  local state, code = unpack(R('HMGET', key('task', id), 'state', 'code'))
+  if FALLEN[dependency.state] then
+    if state == 'queued' then give_up(load(id), 'failed', dependency_failed(dependency)) end
+    return
+  end
+  if code == 'dependency_failed' then R('SREM', key('fallen', id), need) end
+  if on_target(dependency) then
+    R('SREM', key('dependants', need), id)
+    local was_last = R('SREM', key('needs', id), need) == 1 and R('EXISTS', key('needs', id)) == 0
+    if was_last and state == 'queued' then place(load(id)) end
+  elseif code == 'dependency_failed' and R('EXISTS', key('fallen', id)) == 0 then
+    -- Remembering which are still fallen saves looking through them all as each one is revived.
+    local fallen = fallen_dependencies(id)
+    for _, other in ipairs(fallen) do R('SADD', key('fallen', id), other) end
+    if #fallen == 0 then revive(load(id)) end
   end
 end
 
@@ -133,7 +167,7 @@ local function arrive(t, commit, gated_commit, published_base, warning)
   close(t, published_base and 'published' or 'landed', warning)
   R('SADD', key('spent-refs', t.repo), t.id)
   if not published_base then
-    release_dependants(t.id)
+    tell_dependants(t.id)
   else
     put(t, { published_base = published_base })
     if R('EXISTS', key('dependants', t.id)) == 1 then R('SADD', key('awaited', t.repo), t.id) end
@@ -170,18 +204,30 @@ local function holds_sweep()
   return R('HGET', key('sweep', A.repo), 'token') == tostring(A.token)
 end
 
+function STEPS.wake(repo, id)
+  if R('HEXISTS', key('red-waiters', repo), id) == 1 then requeue(load(id)) end
+end
+
+function STEPS.red_waiters(repo, tip, cursor)
+  local page, ids = R('HSCAN', key('red-waiters', repo), cursor, 'COUNT', 200), {}
+  if page[1] ~= '0' then defer('red_waiters', repo, tip, page[1]) end
+  for i = 1, #page[2], 2 do
+    if page[2][i + 1] ~= tip then ids[#ids + 1] = page[2][i] end
+  end
+  effort = effort + #page[2] / 4
+  defer_each('wake', repo, ids)
+end
+
 -- Wake the tasks that wait for a red target, unless it is still at the commit that they saw.
 local function wake_red_waiters(repo, tip)
-  for id, red in pairs(hash(key('red-waiters', repo))) do
-    if red ~= tip then requeue(load(id)) end
-  end
+  if R('EXISTS', key('red-waiters', repo)) == 1 then defer('red_waiters', repo, tip or false, '0') end
 end
 
 -- Give tasks that named no repo or agent the fleet's only one. Returns whether more are left.
 local function route_some()
   local names = { repo = names_of('repo'), agent = names_of('agent') }
   if #names.repo == 0 or #names.agent == 0 then return false end
-  for _, id in ipairs(R('ZRANGE', key('unrouted'), 0, 999)) do
+  for _, id in bounded(R('ZRANGE', key('unrouted'), 0, 999)) do
     local t = load(id)
     unplace(t)
     tally(t, -1)

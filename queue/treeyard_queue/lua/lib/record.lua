@@ -1,10 +1,12 @@
 -- A task's record, and the one function that changes its state: `move`.
 
 local ENDED = set_of({ 'landed', 'published', 'failed', 'cancelled' })
+local FALLEN = set_of({ 'failed', 'cancelled' })
 
 local function load(id)
   local t = hash(key('task', id))
   t.id = id
+  if t.state then effort = effort + 4 + (#(t.contract or '') + #(t.feedback or '')) / 1024 end
   return t.state and t or nil
 end
 
@@ -79,7 +81,7 @@ local function move(t, state, stage, reason)
   tally(t, 1)
   announce(t)
   R('RPUSH', key('history', t.id), cjson.encode({
-    at = NOW, state = state, stage = stage, round = number(t.round), attempt = number(t.attempt), host = t.host,
+    at = WALL, state = state, stage = stage, round = number(t.round), attempt = number(t.attempt), host = t.host,
     reason = reason.code and reason,
   }))
   R('LTRIM', key('history', t.id), -MAX_HISTORY, -1)
@@ -104,4 +106,14 @@ local function tombstone(id)
   local t = cjson.decode(text)
   t.id, t.expired = id, '1'
   return t
+end
+
+-- How far a task has come, without the cost of loading it. `state` is nil if there is no such task.
+local function outcome_of(id)
+  local state, repo, reached = unpack(R('HMGET', key('task', id), 'state', 'repo', 'reached'))
+  return state and { id = id, state = state, repo = repo, reached = reached } or tombstone(id) or {}
+end
+
+local function on_target(t)
+  return t.state == 'landed' or t.reached
 end

@@ -59,14 +59,19 @@ local function why(t)
   return cached((t.repo or '') .. ' ' .. (t.agent or ''), lane_block, t) or own
 end
 
+local function shown_reason(reason)
+  return reason and { code = reason.code, message = reason.message, resumes_at = on_the_wall(reason.resumes_at) }
+end
+
 -- A copy of the record, less what only the task's own worker needs.
 local function view(t)
-  local shown = { reason = why(t) }
+  local shown = { reason = shown_reason(why(t)) }
   for field, value in pairs(t) do shown[field] = value end
+  shown.since = on_the_wall(t.since)
   shown.feedback, shown.token, shown.holder = nil, nil, nil
   return shown
 end
 
 local function worker_view(t)
-  return { task = view(t), token = tonumber(t.token), feedback = t.feedback, daily_budget_left = daily_budget_left(t.agent) }
+  return { task = view(t), token = t.token, feedback = t.feedback, daily_budget_left = daily_budget_left(t.agent) }
 end

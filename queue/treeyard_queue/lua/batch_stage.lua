@@ -1,0 +1,24 @@
+-- Check one part of a large batch, and put it aside. lib/intake.lua says how such a batch is accepted.
+
+local batch = key('batch', A.batch)
+local so_far = R('HMGET', batch, '#parts', '#tasks', '#bytes')
+local refused, fresh, bytes = check_contracts(A.contracts, A.batch)
+if number(so_far[1]) ~= A.part - 1 then refused = BATCH_LOST end
+if not refused then
+  bytes = bytes + number(so_far[3])
+  refused = lack_of_room(number(so_far[2]) + #fresh, bytes)
+end
+if refused then
+  if refused ~= LATER then discard_batch(A.batch) end
+  return refused
+end
+
+local fields = { '#parts', A.part, '#tasks', number(so_far[2]) + #fresh, '#bytes', bytes, '#' .. A.part, cjson.encode(fresh) }
+for _, c in ipairs(fresh) do
+  fields[#fields + 1] = c.id
+  fields[#fields + 1] = cjson.encode({ digest = c.digest, repo = c.repo, agent = c.agent, entry = c.entry })
+end
+R('HSET', batch, unpack(fields))
+R('EXPIRE', batch, STAGING)
+R('SADD', key('batches'), A.batch)
+return {}
