@@ -4,9 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Iterable, Sequence
 from typing import Any, Self, TypeVar, cast
 
-import redis.asyncio
-from redis.asyncio.retry import Retry
-from redis.backoff import ConstantBackoff
+import redis.exceptions
 
 from treeyard_queue import batches, connection, keys, requests, streams
 from treeyard_queue.contract import Contract
@@ -23,10 +21,8 @@ Tasks = list[Task]
 class AsyncClient:
     def __init__(self, url: str) -> None:
         self._url = url
-        retry = Retry(ConstantBackoff(connection.BACKOFF), connection.RETRIES)
-        self._redis = redis.asyncio.Redis.from_url(
-            url, retry=retry, **connection.options(url, connection.TIMEOUT)
-        )
+        self._sentinels = connection.sentinels_of(url)
+        self._redis = connection.open_async_client(url, self._sentinels)
 
     async def __aenter__(self) -> Self:
         return self
@@ -36,6 +32,8 @@ class AsyncClient:
 
     async def close(self) -> None:
         await self._redis.aclose()
+        if self._sentinels:
+            self._sentinels.close()
 
     async def _command(self, *words: str | bytes | int) -> Any:
         with connection.reaching(self._url):

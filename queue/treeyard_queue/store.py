@@ -7,8 +7,6 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
 import redis
-from redis.backoff import ConstantBackoff
-from redis.retry import Retry
 
 from treeyard_queue import connection, requests
 from treeyard_queue.errors import RedisUnreachable
@@ -27,9 +25,8 @@ class Store:
         self, url: str, *, timeout: float = connection.TIMEOUT, retries: int = connection.RETRIES
     ) -> None:
         self.url = url
-        self.redis = redis.Redis.from_url(
-            url, retry=Retry(ConstantBackoff(connection.BACKOFF), retries), **connection.options(url, timeout)
-        )
+        self.sentinels = connection.sentinels_of(url)
+        self.redis = connection.open_client(url, self.sentinels, timeout, retries)
         self._give_up: threading.Event | None = None
 
     def patient(self, give_up: threading.Event) -> "Store":
@@ -77,6 +74,8 @@ class Store:
 
     def close(self) -> None:
         self.redis.close()
+        if self.sentinels:
+            self.sentinels.close()
 
     def tasks(self, ids: Sequence[str]) -> dict[str, Task]:
         """The tasks that exist, of those named."""

@@ -1,4 +1,3 @@
-import socket
 import stat
 import subprocess
 
@@ -6,17 +5,15 @@ import psutil
 import pytest
 
 from tests.fleet.test_supervisor import held_up
+from tests.support.redis_pair import RedisPair, free_port
 from tests.support.redis_server import RedisServer
 from tests.support.waiting import until
 from treeyard.fleet.redis.checks import findings
+from treeyard.onboarding.doctor import examine
+from treeyard.sandbox.exposure import forwarded_ports
 from treeyard.settings import Settings
 from treeyard_queue import Client, RedisUnreachable
 from treeyard_queue.store import Store
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 def codes(url, **config):
@@ -80,3 +77,71 @@ def test_an_open_redis_that_tasks_could_reach_is_refused(make_yard):
         assert yard.json("up", "--detach", status=2)["error"]["code"] == "redis_exposed"
         yard.client.store.command("CONFIG", "SET", "requirepass", "hunter2")
         assert codes(f"redis://:hunter2@127.0.0.1:{port}", sandbox={"network": "host"}) == []
+
+
+def test_a_redis_without_config_is_not_called_durable():
+    with RedisServer("--appendfsync", "everysec", "--rename-command", "CONFIG", "") as hosted:
+        (finding,) = findings(Settings(redis_url=hosted.url), Store(hosted.url))
+    assert "durability could not be checked" in finding.message
+
+
+@pytest.mark.parametrize(
+    ("share", "status", "code"),
+    [(0.5, "ok", None), (0.8, "warn", "redis_low_memory"), (2, "fail", "redis_full")],
+)
+def test_doctor_says_how_near_redis_is_to_maxmemory(tmp_path, share, status, code):
+    with RedisServer("--appendfsync", "always") as server, Client(server.url) as client:
+        client.store.command("SETRANGE", "ballast", 8_000_000, "x")
+        client.store.command(
+            "CONFIG", "SET", "maxmemory", int(client.store.redis.info()["used_memory"] / share)
+        )
+        checks = examine(Settings(redis_url=server.url, home=tmp_path))
+        assert [(check.status, check.code) for check in checks if check.name == "redis"] == [(status, code)]
+
+
+def test_an_open_sentinel_or_replica_that_tasks_could_reach_is_refused():
+    with RedisPair("hunter2") as pair:
+        open_one, guarded = pair.start_sentinel(), pair.start_sentinel(password="secret")
+        url = f"redis+sentinel://:hunter2@{open_one}/yard"
+        port = int(open_one.partition(":")[2])
+        assert codes(url) == []
+        assert codes(url, sandbox={"host_ports": [port]}) == ["redis_exposed"]
+        assert forwarded_ports(Settings(redis_url=url, sandbox={"host_ports": [80, port]})) == (80,)
+
+        url = f"redis+sentinel://:hunter2@{guarded}/yard?sentinel_password=secret"
+        assert codes(url, sandbox={"network": "host"}) == []
+        pair.ask(1, "CONFIG", "SET", "requirepass", "")
+        assert codes(url, sandbox={"host_ports": [pair.ports[0]]}) == []
+        assert codes(url, sandbox={"host_ports": [pair.ports[1]]}) == ["redis_exposed"]
+
+
+@pytest.mark.slow
+def test_a_running_agent_carries_on_when_the_primary_dies_and_sentinels_replace_it(make_yard):
+    with RedisPair("hunter2") as pair:
+        sentinels = ",".join(pair.start_sentinel(quorum=2) for _ in range(3))
+        for _, commands in pair.sentinels.values():
+            until(lambda ask=commands.sentinel_master: ask("yard")["num-other-sentinels"] == 2)
+        yard = make_yard(redis_url=f"redis+sentinel://:hunter2@{sentinels}/yard")
+        yard.up()
+        yard.add("a", held_up(yard, "a"))
+        until((yard.shared / "a").exists)
+        pair.catch_up()
+        pair.servers[0].kill()
+        until(lambda: pair.ask(1, "INFO")["role"] == "master")
+        (yard.shared / "go").touch()
+        until(lambda: yard.landed() == ["a"])
+        assert (yard.wait("a").attempt, yard.show("a")) == (1, "1")
+        assert yard.run("b", "touch b").state == "landed"
+        yard.stop()
+
+
+@pytest.mark.slow
+def test_workers_start_and_land_what_is_queued_past_maxmemory(make_yard):
+    with RedisServer() as server:
+        yard = make_yard(redis_url=server.url)
+        yard.add("a", "touch a")
+        yard.client.store.command("CONFIG", "SET", "maxmemory", 1)
+        yard.up()
+        assert yard.wait("a").state == "landed"
+        yard.stop()
+        assert "Traceback" not in yard.process_log

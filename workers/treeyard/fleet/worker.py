@@ -164,6 +164,10 @@ class FleetWorker(rq.Worker):
         with suppress(OutOfMemoryError):
             super().prepare_job_execution(*args, **kwargs)
 
+    def handle_execution_ended(self, *args: Any, **kwargs: Any) -> None:
+        with suppress(OutOfMemoryError):
+            super().handle_execution_ended(*args, **kwargs)
+
     def handle_job_success(self, job: Any, *args: Any, **kwargs: Any) -> None:
         try:
             super().handle_job_success(job, *args, **kwargs)

@@ -67,7 +67,13 @@ def _redis(settings: Settings) -> Iterator[Check]:
         yield Check.failed("redis", error, fix if settings.redis_url else None)
         return
     for finding in found:
-        yield Check("redis", "fail" if finding.fatal else "warn", finding.message, finding.fix, finding.code)
+        yield Check(
+            "redis",
+            "fail" if finding.fatal or finding.blocks else "warn",
+            finding.message,
+            finding.fix,
+            finding.code,
+        )
     if not found:
         yield Check(
             "redis", "ok", address(url) if settings.redis_url else f"private, run by {server_program()}"

@@ -8,18 +8,22 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from treeyard.settings import Settings
+from treeyard_queue.sentinel_url import SentinelUrl
 
 _LISTENING = "0A"
 
 
-def redis_exposure(settings: Settings) -> str | None:
+def redis_exposure(settings: Settings, url: str | None = None) -> str | None:
     """How tasks could connect to the configured Redis, as a clause for a message. None if they could not.
 
+    `url` asks about one server instead, such as a primary that the sentinels name.
     A unix socket is never in a sandbox's view. Without a sandbox no password would guard it either.
     """
-    if not (address := _tcp_address(settings)):
-        return None
-    host, port = address
+    found = (_exposure(settings, *address) for address in _tcp_addresses(settings, url))
+    return next(filter(None, found), None)
+
+
+def _exposure(settings: Settings, host: str, port: int) -> str | None:
     sandbox = settings.sandbox
     if sandbox.kind == "none":
         return 'sandbox.kind is "none"'
@@ -38,17 +42,20 @@ def redis_exposure(settings: Settings) -> str | None:
 
 
 def forwarded_ports(settings: Settings) -> tuple[int, ...]:
-    """`host_ports`, less the fleet's Redis."""
+    """`host_ports`, less those in `redis_url`."""
     ports = set(settings.sandbox.host_ports)
-    if (address := _tcp_address(settings)) and address[1] in ports and _is_ours(address[0]):
-        ports.remove(address[1])
-    return tuple(sorted(ports))
+    own = {port for host, port in _tcp_addresses(settings) if port in ports and _is_ours(host)}
+    return tuple(sorted(ports - own))
 
 
-def _tcp_address(settings: Settings) -> tuple[str, int] | None:
-    if not settings.redis_url or (url := urlsplit(settings.redis_url.get_secret_value())).scheme == "unix":
-        return None
-    return url.hostname or "localhost", url.port or 6379
+def _tcp_addresses(settings: Settings, url: str | None = None) -> tuple[tuple[str, int], ...]:
+    url = url or (settings.redis_url.get_secret_value().strip() if settings.redis_url else None)
+    if not url or url.startswith("unix:"):
+        return ()
+    if sentinel := SentinelUrl.parse(url):
+        return sentinel.sentinels
+    parts = urlsplit(url)
+    return ((parts.hostname or "localhost", parts.port or 6379),)
 
 
 def _is_loopback(host: str) -> bool:

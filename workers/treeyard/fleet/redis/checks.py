@@ -1,5 +1,6 @@
 """Whether a Redis can be trusted with the queue."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
@@ -9,11 +10,17 @@ import structlog
 
 from treeyard.sandbox import redis_exposure
 from treeyard.settings import Settings
-from treeyard_queue.connection import reaching
+from treeyard_queue.connection import address, reaching
 from treeyard_queue.errors import InvalidInput, RedisUnreachable
+from treeyard_queue.limits import LOG_SHARE, TASK_SHARE
 from treeyard_queue.store import Store
+from treeyard_queue.units import format_size
 
 _OLDEST = (6, 2)
+_PROBES = {
+    "Redis": (("EVAL", "return 1", "0"), "the password"),
+    "Sentinel": (("SENTINEL", "MASTERS"), "`?sentinel_password=`"),
+}
 
 
 @dataclass(frozen=True)
@@ -23,17 +30,31 @@ class Finding:
     fix: str
     fatal: bool = False
     """Workers refuse to start."""
+    blocks: bool = False
+    """Workers start, but something does not work until a person acts."""
 
 
 def findings(settings: Settings, store: Store) -> list[Finding]:
     with reaching(store.url):
         store.redis.ping()
         found = _judge(_ask(store, "INFO") | _ask(store, "CONFIG GET", "appendfsync"))
-    if (exposure := redis_exposure(settings)) and _lets_anyone_in(store.url):
-        message = f"Redis needs no password, and tasks could reach it: {exposure}."
-        fix = "Set `requirepass` or an ACL user in Redis, and put the password in redis_url."
-        found.append(Finding("redis_exposed", message, fix, fatal=True))
+        found += _open_servers(settings, store)
     return found
+
+
+def _open_servers(settings: Settings, store: Store) -> Iterator[Finding]:
+    """A replica may become the primary, and whoever commands a sentinel can name any server as that."""
+    servers = [("Redis", store.url)]
+    if sentinels := store.sentinels:
+        behind = (sentinels.primary(), *sentinels.replicas())
+        servers = [("Redis", sentinels.url.of_server(each)) for each in behind]
+        servers += [("Sentinel", sentinels.url.of_sentinel(each)) for each in sentinels.url.sentinels]
+    for kind, url in servers:
+        probe, option = _PROBES[kind]
+        if (exposure := redis_exposure(settings, url)) and _lets_anyone_in(url, probe):
+            message = f"{kind} at {address(url)} needs no password, and tasks could reach it: {exposure}."
+            fix = f"Set `requirepass` or an ACL user in {kind}, and put {option} in redis_url."
+            yield Finding("redis_exposed", message, fix, fatal=True)
 
 
 def require_usable(settings: Settings, store: Store) -> None:
@@ -54,7 +75,7 @@ def _ask(store: Store, *command: str) -> dict[str, Any]:
 
 def _judge(facts: dict[str, Any]) -> list[Finding]:
     if "redis_version" not in facts:
-        message = "Redis does not let this user run INFO, so its persistence and eviction are unchecked."
+        message = "Redis does not let this user run INFO, so its durability, eviction and memory could not be checked."
         return [Finding("redis_unchecked", message, "Add `+info` to the user's ACL.")]
     version = str(facts["redis_version"])
     checks = {
@@ -75,21 +96,44 @@ def _judge(facts: dict[str, Any]) -> list[Finding]:
             "Set `appendfsync always`.",
         ): facts.get("aof_enabled") == 1 and facts.get("appendfsync", "always") != "always",
         Finding(
+            "redis_unchecked",
+            "Redis does not answer CONFIG GET, so its durability could not be checked.",
+            "See for yourself that it has `appendonly yes` and `appendfsync always`.",
+        ): facts.get("aof_enabled") != 0 and "appendfsync" not in facts,
+        Finding(
             "redis_may_evict",
             f"Redis has `maxmemory-policy {facts.get('maxmemory_policy')}`, so it may evict tasks.",
             "Set `maxmemory-policy noeviction`.",
         ): facts.get("maxmemory_policy", "noeviction") != "noeviction",
     }
-    return [finding for finding, applies in checks.items() if applies]
+    return [finding for finding, applies in checks.items() if applies] + _judge_memory(facts)
 
 
-def _lets_anyone_in(url: str) -> bool:
+def _judge_memory(facts: dict[str, Any]) -> list[Finding]:
+    limit = facts.get("maxmemory", 0)
+    used = facts.get("used_memory", 0) - facts.get("mem_not_counted_for_evict", 0)
+    # Dropping logs holds it just under their share.
+    if not limit or used < 0.9 * LOG_SHARE * limit:
+        return []
+    usage = f"Redis uses {format_size(used)} of its maxmemory of {format_size(limit)}."
+    if used > TASK_SHARE * limit:
+        message = f"{usage} New tasks are refused and logs are dropped. The tasks that it has go on."
+        return [Finding("redis_full", message, "Raise maxmemory, or shorten keep_tasks.", blocks=True)]
+    message = (
+        f"{usage} Past {LOG_SHARE:.0%}, the oldest logs are dropped from it before keep_logs has passed."
+    )
+    return [Finding("redis_low_memory", message, "Raise maxmemory, or shorten keep_logs.")]
+
+
+def _lets_anyone_in(url: str, probe: Sequence[str]) -> bool:
     parts = urlsplit(url)
     secret = ("username", "password", "ssl_certfile", "ssl_keyfile")
     query = urlencode([pair for pair in parse_qsl(parts.query) if pair[0] not in secret])
-    stranger = Store(parts._replace(netloc=parts.netloc.rpartition("@")[2], query=query).geturl(), retries=0)
+    stranger = Store(
+        parts._replace(netloc=parts.netloc.rpartition("@")[2], query=query).geturl(), timeout=2, retries=0
+    )
     try:
-        stranger.command("EVAL", "return 1", 0)
+        stranger.command(*probe)
     except RedisUnreachable:
         return False
     finally:

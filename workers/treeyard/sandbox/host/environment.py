@@ -102,5 +102,6 @@ def _keys(settings: Settings) -> list[tuple[str, bool]]:
     url = settings.redis_url.get_secret_value()
     parts = urlsplit(url)
     secrets += [parts.password, unquote(parts.password)] if parts.password else []
-    secrets += parse_qs(parts.query).get("password", [])
+    options = parse_qs(parts.query)
+    secrets += options.get("password", []) + options.get("sentinel_password", [])
     return [(url, holds_login(url)), *((secret, len(secret) >= 12) for secret in secrets)]
