@@ -137,6 +137,11 @@ class Contract(Written):
     def subject(self) -> str:
         return one_line(self.title or "", 200) or one_line(self.prompt, 72) or self.id
 
+    @classmethod
+    def from_terms(cls, terms: str, **names: Any) -> "Contract":
+        """What was accepted once is not judged again: the rules for new contracts may have changed since."""
+        return cls.model_construct(**json.loads(terms), **names)
+
     def terms(self) -> tuple[str, str]:
         """The stored form and its digest. Defaults are left out, so spelling one out changes nothing."""
         given = self.model_dump(exclude_defaults=True, exclude={"id", "repo", "agent"})

@@ -2,7 +2,6 @@
 
 import json
 import re
-import tomllib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -10,13 +9,17 @@ from typing import Any, BinaryIO
 import yaml
 from pydantic import ValidationError
 
+from treeyard_queue.bounded_toml import parse_toml
 from treeyard_queue.contract import Contract
 from treeyard_queue.errors import InvalidInput
-from treeyard_queue.limits import MAX_BATCH, MAX_BATCH_BYTES
+from treeyard_queue.limits import MAX_BATCH, MAX_BATCH_BYTES, MAX_NESTING
 from treeyard_queue.model import first_problem, syntax_problem
 
-MAX_NESTING = 32
 MAX_VALUES = 50 * MAX_BATCH
+
+
+class _TooLarge(Exception):
+    pass
 
 
 def read_contracts(path: Path) -> list[Contract]:
@@ -39,6 +42,9 @@ def load_contracts(file: BinaryIO, name: str) -> list[Contract]:
     label, parse = _PARSERS.get(Path(name).suffix.lower()) or _PARSERS[_guess(text)]
     try:
         documents = parse(text)
+    except _TooLarge:
+        message = f"{name} is larger than 64 MiB once its aliases are written out. Split it."
+        raise InvalidInput("too_large", message) from None
     except (ValueError, yaml.YAMLError, RecursionError) as error:
         raise InvalidInput(
             "invalid_contract", f"{name} is not valid {label}: {syntax_problem(error, text)}"
@@ -102,8 +108,21 @@ class _Loader(yaml.CSafeLoader):
 
     yaml_implicit_resolvers: dict[Any, Any] = {}
 
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        """PyYAML takes a tag such as `!!bool` on trust, and fails in any way on a value that does not fit it."""
+        kind = node.tag.rpartition(":")[2]
+        try:
+            # A number in base 60 takes time by the square of its length.
+            if kind in ("int", "float") and len(node.value) > 100:
+                raise ValueError
+            return super().construct_object(node, deep)
+        except (ValueError, LookupError, AttributeError, TypeError, OverflowError) as error:
+            problem = f"the value is not a !!{kind}"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark) from error
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        _unique([(key.value, None) for key, _ in node.value if isinstance(key, yaml.ScalarNode)])
+        if isinstance(node, yaml.MappingNode):
+            _unique([(key.value, None) for key, _ in node.value if isinstance(key, yaml.ScalarNode)])
         return super().construct_mapping(node, deep)
 
 
@@ -117,25 +136,34 @@ for _tag, _pattern in {
 
 
 def _yaml(text: str) -> list[Any]:
-    # A few aliases can stand for billions of values.
-    anchored: dict[str | None, int] = {}
-    open_at: list[tuple[str | None, int]] = []
-    values = 0
+    # A few aliases can stand for billions of values, or for gigabytes of text.
+    anchored: dict[str | None, tuple[int, int]] = {}
+    open_at: list[tuple[str | None, int, int]] = []
+    values = size = 0
     for event in yaml.parse(text, _Loader):
-        if isinstance(event, yaml.CollectionStartEvent):
-            open_at.append((event.anchor, values))
+        adds = (1, 0)
+        if isinstance(event, yaml.ScalarEvent):
+            adds = anchored[event.anchor] = (1, len(event.value))
+        elif isinstance(event, yaml.AliasEvent):
+            if any(anchor == event.anchor for anchor, _, _ in open_at):
+                raise ValueError(f"the alias *{event.anchor} is inside the value that it stands for")
+            adds = anchored.get(event.anchor, adds)
+        elif isinstance(event, yaml.CollectionStartEvent):
+            open_at.append((event.anchor, values, size))
         elif isinstance(event, yaml.CollectionEndEvent):
-            anchor, before = open_at.pop()
-            anchored[anchor] = values - before
-        values += anchored.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
+            anchor, values_before, size_before = open_at.pop()
+            anchored[anchor] = (values - values_before, size - size_before)
+        values, size = values + adds[0], size + adds[1]
         if len(open_at) > MAX_NESTING or values > MAX_VALUES:
             raise ValueError(f"it nests deeper than {MAX_NESTING} levels, or has over {MAX_VALUES:,} values")
+        if size > MAX_BATCH_BYTES:
+            raise _TooLarge
     return list(yaml.load_all(text, _Loader))
 
 
 _NOT_BLANK = re.compile(r"\S")
 _PARSERS: dict[str, tuple[str, Callable[[str], list[Any]]]] = {
-    ".toml": ("TOML", lambda text: [tomllib.loads(text)]),
+    ".toml": ("TOML", lambda text: [parse_toml(text)]),
     ".yaml": ("YAML", _yaml),
     ".yml": ("YAML", _yaml),
     ".json": ("JSON", _json),

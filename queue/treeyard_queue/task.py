@@ -1,6 +1,5 @@
 """A task, and what is recorded about it, as callers see them."""
 
-import json
 from datetime import datetime
 from typing import Any, Literal, get_args
 
@@ -90,7 +89,7 @@ class Task(Record):
     def from_record(cls, record: dict[str, Any], contract: Contract | None = None) -> "Task":
         if terms := record.get("contract"):
             names = {name: record.get(name) for name in ("id", "repo", "agent")}
-            contract = Contract.model_validate(json.loads(terms) | names)
+            contract = Contract.from_terms(terms, **names)
         return cls.model_validate(
             record
             | {

@@ -23,6 +23,8 @@ _YEAR = 365 * 86400
 
 def parse_duration(value: object) -> float:
     """Seconds in `90`, `"20m"` or `"1h 30m"`."""
+    if isinstance(value, float):
+        return value
     text = str(value).strip().lower()
     if re.fullmatch(r"-?\d+(\.\d+)?", text):
         return float(text)

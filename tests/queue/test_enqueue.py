@@ -96,3 +96,12 @@ def test_pages_cover_every_match_once(client):
 def test_records_of_a_later_release_are_left_alone(client):
     client.store.command("HSET", "treeyard:control", "format", 99)
     assert refusal(client.enqueue, Contract(prompt="x")).code == "newer_format"
+
+
+def test_a_stored_contract_is_read_even_if_it_would_be_refused_today(client):
+    terms = {"id": "a", "repo": "app", "agent": "x", "prompt": "x", "timeout": "0.01ms", "labels": {"a": [1]}}
+    client.enqueue(Contract(**terms))
+    assert client.get("a").contract == Contract(**terms)
+    client.store.command("HSET", "treeyard:task:a", "contract", '{"prompt":"x","allow":["../up"],"new":1}')
+    (task,) = client.list()
+    assert task.model_dump()["contract"]["allow"] == ["../up"]

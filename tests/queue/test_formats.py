@@ -52,6 +52,18 @@ def test_every_format_however_saved_gives_the_same_contracts(kind, name, saved):
         ("[" * 100_000, "not valid JSON"),
         ("a: " + "[" * 50 + "]" * 50, "nests deeper"),
         ("a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40)), "values"),
+        ("a: &a [*a]", "inside the value"),
+        (f"- prompt: &p {'x' * 250_000}\n" + "- prompt: *p\n" * 300, "larger than 64 MiB once its aliases"),
+        (f"- &c {{prompt: {'x' * 250_000}}}\n" + "- <<: *c\n" * 300, "larger than 64 MiB once its aliases"),
+        ("prompt: x\napprove: !!bool maybe", "the value is not a !!bool at line 2"),
+        ("prompt: x\npriority: !!int ''", "not a !!int"),
+        ("prompt: x\npriority: !!int 1" + ":1" * 99, "not a !!int"),
+        ("prompt: !!timestamp soon", "not a !!timestamp"),
+        ("prompt: !!map x", "expected a mapping"),
+        ('prompt = "x"\nlabels' + ".a" * 40 + " = 1", "a dotted key nests deeper than 32 levels (at line 2)"),
+        ('prompt = """x""""\n[labels' + ' . "a\\"" .\t\'#\'' * 20 + "]", "a dotted key nests deeper"),
+        ("labels = {b = '''\n''', a" + ".a" * 40 + " = 1}", "a dotted key nests deeper"),
+        ("k0.a = 1\n" + "".join(f"k{n}{'.a' * 30} = 1\n" for n in range(4000)), "too many long dotted keys"),
         ('prompt = "x"'.encode("utf-16"), "not UTF-8"),
     ],
     ids=lambda value: ascii(value[:30]),
@@ -67,3 +79,18 @@ def test_an_id_that_cannot_be_a_ref_is_refused(name):
 
 def test_a_missing_file_is_named(tmp_path):
     assert "none.toml: No such file" in refusal(read_contracts, tmp_path / "none.toml").message
+
+
+@pytest.mark.parametrize("quote", ['"', "'", '"""', "'''"])
+def test_dots_in_text_and_comments_are_no_dotted_key(quote):
+    dots = "a." * 99 + "a"
+    (contract,) = load(f"# it's {dots}\nprompt = {quote}{dots}{quote}\nlabels.a.b.c.d = 1.5")
+    assert (contract.prompt, contract.labels) == (dots, {"a": {"b": {"c": {"d": 1.5}}}})
+
+
+def test_aliases_and_fitting_tags_work():
+    first, second = load(
+        "- &c {prompt: !!str 1, approve: !!bool yes, timeout: !!float 1e-5}\n- {<<: *c, id: b}"
+    )
+    assert first.terms() == second.terms()
+    assert (second.prompt, second.approve, second.timeout) == ("1", True, 1e-5)
