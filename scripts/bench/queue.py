@@ -1,9 +1,9 @@
-"""The queue: enqueueing beside plain RQ, reads and claims as it grows, and what it costs in memory."""
+"""The queue: enqueueing beside plain RQ, reads and claims as it grows, its longest scripts, and its memory."""
 
 import argparse
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -18,7 +18,7 @@ from tests.support.simulated_fleet import SimulatedFleet
 from tests.support.waiting import until
 from tests.support.yard import Yard
 from tests.web.serving import serving
-from treeyard_queue import Client, Contract
+from treeyard_queue import Client, Contract, limits
 
 PROMPT = "Add a --json flag to the export command, and a test for it. Keep the default output as it is."
 DURABLE = ("--appendfsync", "always", "--auto-aof-rewrite-percentage", "0")
@@ -78,6 +78,76 @@ def growing(folder: Path, small: int, large: int) -> None:
             )
 
 
+def longest_scripts(count: int) -> None:
+    """Redis serves nobody while a script runs. Its slow log says how long each took."""
+    with RedisServer(*DURABLE, "--slowlog-max-len", 10**6) as server, Client(server.url) as client:
+        redis, longest = client.store.redis, []
+
+        def measure(what: str, action: Callable[[], object]) -> None:
+            redis.config_set("slowlog-log-slower-than", 1000)
+            redis.slowlog_reset()
+            whole = seconds(action)
+            longest.append(max((entry["duration"] for entry in redis.slowlog_get(-1)), default=0) / 1e6)
+            print(f"{what}: {whole:.1f} s in all, and {longest[-1]:.3f} s in its longest script")
+
+        def fleet_with(shape: str, contracts: list[Contract]) -> SimulatedFleet:
+            redis.flushall()
+            fleet = SimulatedFleet(client)
+            measure(f"enqueue {shape}", lambda: client.enqueue_many(contracts))
+            return fleet
+
+        def task(number: int, after: Iterable[int] = (), prompt: str = PROMPT) -> Contract:
+            return Contract(id=f"t{number}", prompt=prompt, after=[f"t{each}" for each in after])
+
+        def land_first(fleet: SimulatedFleet) -> None:
+            fleet.pulse()
+            fleet.hand_over(fleet.claim())
+            fleet.land_ready()
+            client.get("t0")
+
+        def expire_all() -> None:
+            fleet = SimulatedFleet(client, keep_tasks=0, keep_logs=0)
+            while client.page(limit=1).tasks:
+                fleet.roster.reconcile(force=True)
+
+        def wait_on_red(fleet: SimulatedFleet) -> None:
+            for _ in range(count // 10):
+                fleet.claim().postpone("target_red", "Red.", 900, red_commit="red")
+
+        wide = min(count - 10, 10_000)
+        chain = [task(n, [n - 1] * (n > 0)) for n in range(count - 10)]
+        shapes = {
+            f"a chain of {count:,}, with 10 after {wide:,} each": [
+                *chain,
+                *(task(n, range(wide)) for n in range(count - 10, count)),
+            ],
+            f"a fan of {count:,}": [task(n, [0] * (n > 0)) for n in range(count)],
+        }
+        for shape, contracts in shapes.items():
+            fleet = fleet_with(shape, contracts)
+            measure("cancel its first", lambda: client.cancel("t0"))
+            measure("retry its first", lambda: client.retry("t0"))
+            measure("land its first", partial(land_first, fleet))
+        measure("list them", client.list)
+        measure("search them", lambda: client.list(search="absent"))
+        wait_on_red(fleet)
+        measure(
+            f"wake {count // 10:,} that wait for a red target", lambda: (client.resume(), client.get("t0"))
+        )
+
+        redis.flushall()
+        client.enqueue_many(shapes[f"a fan of {count:,}"])
+        client.cancel("t0")
+        measure(f"expire {count:,}", expire_all)
+
+        prompt = "é\n" * (limits.MAX_PROMPT_CHARS // 2)
+        fleet_with("the longest prompts", [task(n, prompt=prompt) for n in range(max(2, count // 600))])
+        measure("list them", client.list)
+        print(
+            f"the longest script took {max(longest) / limits.LEASE:.1%} of a lease (target: under 1 s, or 6.7%)"
+        )
+
+
 def idling(folder: Path) -> None:
     with closing(Yard(folder / "yard", workers=4)) as yard:
         yard.up()
@@ -95,6 +165,7 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true")
     quick = parser.parse_args().quick
     enqueueing(1000 if quick else 10_000)
+    longest_scripts(2000 if quick else limits.MAX_BATCH)
     with tempfile.TemporaryDirectory() as folder:
         growing(Path(folder), 1000, 10_000 if quick else 100_000)
         idling(Path(folder))

@@ -82,7 +82,7 @@ def test_the_reconciler_alone_finishes_releasing_a_wide_fan(fleet):
 
 
 def test_long_prompts_are_read_a_few_at_a_time(client):
-    long = [Contract(id=f"t{n}", prompt="é" * limits.MAX_PROMPT_CHARS) for n in range(45)]
+    long = [Contract(id=f"t{n}", prompt="x" * limits.MAX_PROMPT_CHARS) for n in range(45)]
     ids = [task.id for task in client.enqueue_many(long)]
     assert client.store.send(request("get", ids=ids))["read"] < 45
     assert len(client.page().tasks) < 45

@@ -8,7 +8,7 @@ local ids = A.newest_first and R('ZREVRANGEBYSCORE', index, from or '+inf', '-in
 local search = A.search and A.search:lower()
 local tasks, seq = {}, nil
 for _, id in ipairs(ids) do
-  if #tasks == A.limit or (seq and effort > 2 * MAX_EFFORT) then return { tasks = tasks, next = seq } end
+  if #tasks == A.limit or (seq and effort > MAX_EFFORT) then return { tasks = tasks, next = seq } end
   local t = load(id)
   seq = t.seq
   if (not A.repo or t.repo == A.repo) and (not search or (id .. t.contract):lower():find(search, 1, true)) then
