@@ -3,6 +3,7 @@ import io
 import pytest
 
 from tests.queue.test_enqueue import refusal
+from treeyard.settings.loading import load_settings
 from treeyard_queue.formats import load_contracts, read_contracts
 
 SAMPLES = {
@@ -94,3 +95,11 @@ def test_aliases_and_fitting_tags_work():
     )
     assert first.terms() == second.terms()
     assert (second.prompt, second.approve, second.timeout) == ("1", True, 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("text", "said"), [("a" + ".a" * 40 + " = 1", "dotted key"), ("a = " + "1" * 5000, "digits")]
+)
+def test_a_config_is_read_within_the_same_limits(tmp_path, text, said):
+    (tmp_path / "treeyard.toml").write_text(text)
+    assert said in refusal(load_settings, tmp_path / "treeyard.toml").message

@@ -1,13 +1,13 @@
 """Finding the config file, and reading it with the environment laid over it."""
 
 import os
-import tomllib
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
 from treeyard.settings.schema import Settings
+from treeyard_queue.bounded_toml import parse_toml
 from treeyard_queue.errors import InvalidInput
 from treeyard_queue.model import Written, first_problem, syntax_problem
 
@@ -60,12 +60,12 @@ def _read_toml(file: Path) -> dict[str, Any]:
         if file.stat().st_size > MAX_CONFIG_BYTES:
             raise InvalidInput("invalid_config", f"{file} is larger than 1 MiB, the limit for a config.")
         text = file.read_text(encoding="utf-8-sig")
-        return tomllib.loads(text)
+        return parse_toml(text)
     except OSError as error:
         raise InvalidInput("invalid_config", f"Cannot read {file}: {error.strerror}.") from error
     except UnicodeDecodeError as error:
         raise InvalidInput("invalid_config", f"{file} is not UTF-8 text. Save it as UTF-8.") from error
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise InvalidInput(
             "invalid_config", f"{file} is not valid TOML: {syntax_problem(error, text)}"
         ) from error

@@ -227,7 +227,7 @@ class Settings(Written):
     workers: int = Field(4, ge=0, le=1000)
     """Task workers that `up` and `run` start on this host."""
     redis_url: SecretStr | None = None
-    """The fleet's Redis. Default: a private one in the home folder."""
+    """The fleet's Redis, or its sentinels. Default: a private one in the home folder."""
     home: LocalPath | None = None
     """This host's state. Default: under `XDG_STATE_HOME`, one for each config file."""
     max_queued: int = Field(1_000_000, ge=1)

@@ -2,7 +2,6 @@
 
 import json
 import re
-import tomllib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -11,6 +10,7 @@ from typing import Any
 
 import yaml
 
+from treeyard_queue.bounded_toml import parse_toml
 from treeyard_queue.errors import InvalidInput
 
 _AUTOMATION = (
@@ -26,7 +26,7 @@ def _yaml(text: str) -> Any:
 
 _PARSERS: dict[str, Callable[[str], Any]] = {
     "json": json.loads,
-    "toml": tomllib.loads,
+    "toml": parse_toml,
     "yaml": _yaml,
     "yml": _yaml,
 }
