@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 from collections.abc import Mapping
+from pathlib import Path
 
 from treeyard.base.secrecy import secrets_in
 from treeyard.ecosystems.known import RUNTIMES, is_input
@@ -26,6 +27,7 @@ def declared_inputs(repo: RepoSettings, files: Listing) -> Listing:
 def key_of(context: RepoContext, files: Listing) -> str:
     """A digest of all that is known, before `setup` runs, to decide what it makes."""
     repo, secret = context.repo, secrets_in(context.setup_env, "setup")
+    shared = {*context.settings.sandbox.readable, *context.settings.sandbox.writable}
     recipe = [
         context.mirror.path.name,
         context.sandbox.fixed_paths,
@@ -35,8 +37,8 @@ def key_of(context: RepoContext, files: Listing) -> str:
         {name: value.strip() in secret or value for name, value in context.setup_env.items()},
         [_build_of(runtime) for runtime in RUNTIMES],
         declared_inputs(repo, files),
-        # `setup` finds these in its HOME and beside its worktree, and so may not install them.
-        *map(str, sorted({*context.settings.sandbox.readable, *context.settings.sandbox.writable})),
+        # `setup` finds these in its HOME, and so may not install them.
+        *sorted(str(path) for path in shared if path.is_relative_to(Path.home().resolve())),
     ]
     return hashlib.sha256(json.dumps(recipe).encode()).hexdigest()[:20]
 
