@@ -77,7 +77,8 @@ def test_a_python_that_the_repo_accepts_is_chosen_from_those_on_the_host():
 @pytest.mark.parametrize(
     ("files", "commands", "statuses"),
     [
-        (PNPM | {".nvmrc": "v20.1.0\n"}, "", []),
+        (PNPM | {".nvmrc": "v20.20.0\n"}, "", []),
+        (PNPM | {".nvmrc": "20.18.1\n"}, "", ["warn"]),
         (PNPM | {".nvmrc": "22\n"}, "", ["warn"]),
         (PNPM, "npm install --global pnpm@11", ["fail"]),
         ({"package.json": package("a", engines={"node": ">=22"})}, "npm ci", ["warn"]),

@@ -22,7 +22,7 @@ def mismatches(
         oldest, pin = oldest_python(project), pin_of(project, "python")
         if oldest and numbers(have) < oldest.numbers:
             yield _mismatch("Python", have, f"{oldest.version} or later", oldest.source, fatal=True)
-        elif pin and numbers(have)[: len(pin.numbers[:2])] != pin.numbers[:2]:
+        elif pin and not pin.fits(have):
             yield _mismatch("Python", have, pin.version, pin.source)
 
 
@@ -35,7 +35,7 @@ def _node(project: ProjectFiles, commands: str, have: str) -> Iterator[Check]:
         strict = re.search(r"^engine-strict *= *true", project.text(".npmrc"), re.MULTILINE)
         fatal = bool(strict or re.search(r"\b(yarn install --frozen|pnpm install)", commands))
         yield _mismatch("Node", have, f"{oldest[1]} or later", "engines in package.json", fatal=fatal)
-    elif pin and numbers(have)[0] != pin.numbers[0]:
+    elif pin and not pin.fits(have):
         yield _mismatch("Node", have, pin.version, pin.source)
 
 

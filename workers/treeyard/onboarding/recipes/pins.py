@@ -38,6 +38,11 @@ class Pin:
     def numbers(self) -> tuple[int, ...]:
         return numbers(self.version)
 
+    def fits(self, version: str) -> bool:
+        """Another patch release will do."""
+        wanted = self.numbers[:2]
+        return numbers(version)[: len(wanted)] == wanted
+
 
 def numbers(version: str) -> tuple[int, ...]:
     return tuple(map(int, re.findall(r"\d+", version)[:3]))
