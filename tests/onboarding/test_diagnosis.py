@@ -87,3 +87,10 @@ def test_the_advice_on_an_ignored_env_file_reaches_task_status_and_doctor_and_wo
     write(yard.checkout, {".env": "REGION=south\n"})
     yard.add("second", "touch second")
     assert "main is red" in yard.wait_for_reason("second", "target_red").reason.message
+
+
+def test_a_setup_that_fails_on_the_target_gets_the_same_advice(make_inline_yard):
+    yard = make_inline_yard()
+    yard.config["repos"]["app"]["setup"] = "no-such-tool install"
+    yard.save()
+    assert "no-such-tool is not on this host's PATH" in yard.run("first", "touch first").reason.message

@@ -4,6 +4,7 @@ import re
 
 from treeyard.agents import Outcome
 from treeyard.base.faults import Fatal, MustWait, WorkFailed
+from treeyard.gates.diagnosis import advice
 from treeyard.git.globs import Globs
 from treeyard.git.landed import Landed
 from treeyard.git.merge import CONFLICT_NOTICE
@@ -149,4 +150,4 @@ def _setup_fault(attempt: Attempt, error: WorkFailed) -> Fatal | MustWait:
     online = attempt.context.settings.sandbox.network != "none"
     if online and _NETWORK_TROUBLE.search(error.feedback[-3000:]):
         return MustWait(error.code, message, min(2**attempt.claim.task.attempt, _LONGEST_WAIT))
-    return Fatal(error.code, message)
+    return Fatal(error.code, "\n".join([message.rstrip(), *advice(attempt.context, error.feedback)]))
