@@ -123,7 +123,8 @@ def test_a_hook_in_the_operators_config_does_not_run_in_the_mirror(make_inline_y
     assert set((tmp_path / "ran").read_text().split()) == {str(yard.target)}
 
 
-@pytest.mark.parametrize("side", ["transfer", pytest.param("uploadpack", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("side", ["transfer", "uploadpack"])
+@pytest.mark.slow
 def test_a_remote_that_hides_candidates_is_named_with_the_cure(make_inline_yard, side):
     yard = make_inline_yard(bare=True)
     git(yard.target, "config", f"{side}.hideRefs", "refs/treeyard")
@@ -134,6 +135,7 @@ def test_a_remote_that_hides_candidates_is_named_with_the_cure(make_inline_yard,
     assert yard.wait("a").state == "landed"
 
 
+@pytest.mark.slow
 def test_a_nested_repository_lands_as_files_once_it_is_no_repository(yard):
     script = """
     if [ -d web ]; then rm -rf web/.git; exit; fi

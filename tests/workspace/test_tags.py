@@ -52,6 +52,7 @@ def test_a_setup_that_lists_no_tags_does_not_run_again_for_one(tmp_path, request
     assert version_in(host, "two") == ("none", 1)
 
 
+@pytest.mark.slow
 def test_a_tag_that_cannot_be_fetched_does_not_hold_up_the_target(tmp_path):
     host = WorkspaceHarness(tmp_path)
     git(
