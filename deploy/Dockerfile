@@ -5,7 +5,7 @@ FROM python:3.11-slim-bookworm
 ARG PACKAGES=""
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends \
-        bubblewrap ca-certificates git openssh-client slirp4netns tini $PACKAGES \
+        bubblewrap ca-certificates git git-lfs openssh-client slirp4netns tini $PACKAGES \
     && rm -rf /var/lib/apt/lists/*
 
 COPY . /usr/src/treeyard

@@ -48,10 +48,12 @@ def test_a_remote_that_serves_fetches_but_not_pushes_is_found_out(doctor, tmp_pa
     assert doctor()[1].keys() == {"push_refused"}
 
 
-def test_a_submodule_is_found_before_a_task_meets_it(doctor, tmp_path):
+def test_a_submodule_that_cannot_be_fetched_is_found_before_a_task_meets_it(doctor, tmp_path):
     git(tmp_path / "app", "update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},vendor")
+    (tmp_path / "app/.gitmodules").write_text('[submodule "vendor"]\npath = vendor\nurl = ../nowhere\n')
+    git(tmp_path / "app", "add", ".gitmodules")
     git(tmp_path / "app", "commit", "-qm", "Add a submodule")
-    assert doctor()[1].keys() == {"unsupported_repo"}
+    assert doctor()[1].keys() == {"submodule_unavailable"}
 
 
 def test_gates_are_run_only_on_request_and_a_red_one_shows_its_output(doctor):

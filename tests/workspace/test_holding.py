@@ -11,7 +11,7 @@ import pytest
 from tests.support.repos import git
 from tests.support.waiting import until
 from tests.workspace.harness import FILES, WorkspaceHarness, sh
-from treeyard.base.faults import Fatal, MustWait, Transient
+from treeyard.base.faults import MustWait, Transient
 from treeyard.base.lease_guard import LeaseGuard
 from treeyard.base.locks import try_lock
 from treeyard.base.secrecy import secrets_in
@@ -139,27 +139,6 @@ def test_a_checkout_that_was_cut_short_starts_afresh_and_a_finished_one_is_kept(
         assert sh(workspace, "git status --porcelain; git commit -q --allow-empty -m mine") == ""
     with host.claim() as workspace:
         assert sh(workspace, "git log -1 --format=%s") == "mine"
-
-
-def test_submodules_are_refused(tmp_path):
-    host = WorkspaceHarness(tmp_path)
-    git(host.source, "update-index", "--add", "--cacheinfo", f"160000,{host.target},vendor/lib")
-    git(host.source, "commit", "-qm", "submodule")
-    host.target = host.context.mirror.fetch_target()
-    with pytest.raises(Fatal, match="vendor/lib is a submodule") as refusal, host.claim():
-        pass
-    assert refusal.value.code == "unsupported_repo"
-
-
-def test_lfs_pointers_are_refused_but_an_unused_lfs_rule_is_not(tmp_path):
-    host = WorkspaceHarness(
-        tmp_path, FILES | {"art/.gitattributes": "*.png filter=lfs -text\n", "art/whole.png": "PNG"}
-    )
-    with host.claim("one"):
-        pass
-    host.advance({"art/a.png": "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 1\n"})
-    with pytest.raises(Fatal, match=r"art/a\.png is kept in Git LFS"), host.claim("two"):
-        pass
 
 
 def test_what_acquire_prints_reaches_commands_and_env_test_but_not_the_change(tmp_path):

@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from treeyard.base.faults import WorkFailed
 from treeyard.base.masking import mask
 from treeyard.disk.mtimes import with_parents
-from treeyard.gates.contents import content_faults, secret_bytes
+from treeyard.gates.contents import Referents, content_faults, secret_bytes
 from treeyard.gates.filters import FILTERED, FILTERED_ADVICE, Filters
 from treeyard.gates.scope import ignored_paths, paths_outside, protected_paths
 from treeyard.git.objects import PathChange, changes_between, read_objects
@@ -31,10 +31,11 @@ _FAULTS = {
         "The change holds conflict markers",
         "Resolve each conflict and delete the markers.",
     ),
-    "file_too_large": ("The change adds files over 100 MiB", "Remove them."),
+    "file_too_large": ("The change adds files over 100 MiB, or over 2 GiB in Git LFS", "Remove them."),
     "unsupported_change": (
-        "The change adds a nested repository or an LFS pointer",
-        "Add plain files instead. For a nested repository, delete its `.git`.",
+        "The change adds a nested repository, removes a submodule, or has an LFS pointer with no content",
+        "Add plain files instead. For a nested repository, delete its `.git`. Put a submodule back with "
+        "`git checkout`. Write a file in Git LFS again, with its real content.",
     ),
 }
 
@@ -47,6 +48,7 @@ class Rules:
     installed: Set[str]
     """What `setup` made. It counts as ignored, since a file committed there would hide the sweep's own."""
     filters: Filters
+    referents: Referents = field(default_factory=Referents)
 
 
 def check_change(git: Repository, base: str, changes: Sequence[PathChange], rules: Rules) -> None:
@@ -89,7 +91,7 @@ def _faults(git: Repository, base: str, changes: Sequence[PathChange], rules: Ru
     added = [change for change in changes if change.added]
     covering = {c.path for c in added if not rules.installed.isdisjoint(with_parents([c.path]))}
     files = rule_files(git, base, (change.path for change in changes), IGNORE, ATTRIBUTES)
-    found = content_faults(git, changes, rules.secrets) | {
+    found = content_faults(git, changes, rules.secrets, rules.referents) | {
         "protected_path": protected_paths(changes, rules.protected),
         "filtered_path": rules.filters.bypassed(git, files, changes),
         "ignored_file": sorted(covering | ignored_paths(git, files, added)),

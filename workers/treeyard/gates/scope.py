@@ -23,6 +23,7 @@ DEFAULT_PROTECTED = (
     ".github/",
     ".gitlab-ci.yml",
     ".gitmodules",
+    ".lfsconfig",
     "**/.husky/",
     "**/.envrc",
     "**/.claude/settings*.json",

@@ -82,8 +82,11 @@ class Conventions:
     @property
     def ignore_rules(self) -> bytes:
         """The global file, then `info/exclude`, which is the order in which git lets them win."""
-        files = (self._global("core.excludesfile", "ignore"), self._info("exclude"))
-        return b"".join(rules + b"\n" for rules in files if rules)
+        return b"".join(rules + b"\n" for rules in (self.global_ignore_rules, self._info("exclude")) if rules)
+
+    @property
+    def global_ignore_rules(self) -> bytes:
+        return self._global("core.excludesfile", "ignore")
 
     @property
     def global_attributes(self) -> bytes:

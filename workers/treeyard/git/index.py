@@ -32,7 +32,7 @@ def refresh_unread(index: Path, work: Path, commit: str, owner: tuple[int, int],
         if backdate:
             os.utime(path, ns=(earlier, earlier), follow_symlinks=False)
         seen = os.lstat(path)
-        *_, mode, _, _, length = _STAT.unpack_from(data, start)
+        mode, length = _STAT.unpack_from(data, start)[6], seen.st_size & _WORD
         times = (*divmod(seen.st_ctime_ns, 10**9), *divmod(seen.st_mtime_ns, 10**9))
         _STAT.pack_into(data, start, *times, seen.st_dev & _WORD, seen.st_ino & _WORD, mode, *owner, length)
         start += (end - start + 8) // 8 * 8

@@ -4,10 +4,11 @@ Redis can forget a landing, when it is restored from a backup or replaced. Git c
 """
 
 import re
+import zlib
 
 from treeyard.base.locks import hold
 from treeyard.git.mirror import Mirror
-from treeyard.git.objects import is_ancestor
+from treeyard.git.objects import boundary_of, is_ancestor
 from treeyard.git.repository import split_nul
 from treeyard_queue import Task
 
@@ -20,12 +21,15 @@ _TRAILERS = re.compile(rf"^\s*{TASK_TRAILER}: (\S+)\s+{CONTRACT_TRAILER}: (\w+)"
 class Landed:
     """The tasks in the history of `tip`. A file in the mirror lists them, so each commit is read only once.
 
-    Its lines are `<id> <contract> <commit>`, and `= <commit>` once all of that commit's are in.
+    Its lines are `<id> <contract> <commit>`, and `= <commit>` once all of that commit's are in. A shallow mirror
+    has a file for each place at which it has been cut, since deepening it brings more history to read.
     """
 
     def __init__(self, mirror: Mirror, tip: str) -> None:
         self._mirror, self._tip = mirror, tip
-        with hold(mirror.path / "landed-lock"), (mirror.path / "landed").open("a+", errors="replace") as file:
+        cuts = " ".join(sorted(boundary_of(mirror.path))).encode()
+        index = mirror.path / (f"landed-{zlib.crc32(cuts):08x}" if cuts else "landed")
+        with hold(mirror.path / "landed-lock"), index.open("a+", errors="replace") as file:
             file.seek(0)
             self._index = file.read()
             last = re.search(r"\n= (\w+)\n\Z", self._index[-100:])

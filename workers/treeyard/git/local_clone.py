@@ -59,7 +59,7 @@ class LocalClone:
         folder, git_dir = folder_of(url), shared_dir_of(url)
         if folder is None or git_dir is None:
             return None
-        listed = Repository(git_dir, operator_config=True)(
+        listed = Repository(git_dir, operator_config=True, env={"GIT_DIR": os.devnull})(
             "config", "-z", "--list", "--includes", "--file", git_dir / "config"
         )
         return cls(folder, git_dir, parse_config(listed.stdout))

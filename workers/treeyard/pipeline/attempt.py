@@ -6,14 +6,18 @@ from functools import cached_property
 from treeyard.agents import secrets_of
 from treeyard.base.tasklog import TaskLog
 from treeyard.gates.checks import Rules
+from treeyard.gates.contents import Referents
 from treeyard.gates.filters import Filters
 from treeyard.gates.scope import protected_patterns
+from treeyard.git.lfs import LfsRemote
 from treeyard.git.quarantine import Quarantine
 from treeyard.pipeline.journal import JOURNAL, Journal
 from treeyard.settings import AgentSettings
 from treeyard.templates.seed import installed_in
 from treeyard.workspace import RepoContext, Workspace
 from treeyard.workspace.collect import Collector
+from treeyard.workspace.large_files import LargeFiles
+from treeyard.workspace.submodules import Submodules
 from treeyard_queue.claims import Claim
 
 
@@ -46,7 +50,16 @@ class Attempt:
     def rules(self) -> Rules:
         workspace = self.workspace
         installed, filters = installed_in(workspace), Filters.of(self.context.mirror)
-        return Rules(self.claim.contract.allow, self._protected, workspace.secrets, installed, filters)
+        referents = Referents(
+            self.large_files.content_of, Submodules(workspace, self.journal.onto).is_published
+        )
+        return Rules(
+            self.claim.contract.allow, self._protected, workspace.secrets, installed, filters, referents
+        )
+
+    @cached_property
+    def large_files(self) -> LargeFiles:
+        return LargeFiles(self.workspace, LfsRemote.of(self.context.mirror), self.quarantine.folder)
 
     @cached_property
     def _protected(self) -> tuple[str, ...]:

@@ -24,6 +24,7 @@ def push_candidate(attempt: Attempt, gated: Gated) -> Candidate:
         gated.history
         or quarantine.git("commit-tree", gated.tree, "-p", journal.onto, stdin=message, env=_IDENTITY).text
     )
+    attempt.large_files.publish(quarantine.git, journal.onto, commit)
     journal.candidates.append(commit)
     attempt.save()
     if not quarantine.publish(claim.task.id, commit, replacing=claim.task.candidate or ""):

@@ -8,6 +8,7 @@ from treeyard.gates.diagnosis import advice
 from treeyard.git.globs import Globs
 from treeyard.git.landed import Landed
 from treeyard.git.merge import CONFLICT_NOTICE
+from treeyard.git.submodule_store import share_stores
 from treeyard.pipeline.attempt import Attempt
 from treeyard.pipeline.journal import JOURNAL, AgentRun, Journal, this_boot
 from treeyard.templates.seed import seed
@@ -96,6 +97,7 @@ def _follow_repo(attempt: Attempt) -> None:
             mirror.git.attempt(
                 "fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--update-shallow", old, commit
             )
+        share_stores(old, mirror)
         journal.rebases = -1
         attempt.save()
     draft = link.with_name("objects.new")

@@ -10,8 +10,9 @@ from treeyard.base.stored import Stored
 from treeyard.disk.clone import clone, supports_reflinks
 from treeyard.ecosystems.known import DEPENDENCY_FOLDERS
 from treeyard.git.globs import Globs
-from treeyard.git.objects import Listing, list_files
+from treeyard.git.objects import Listing
 from treeyard.git.repository import Repository
+from treeyard.git.submodules import worktree_files
 from treeyard.sandbox import Output
 from treeyard.templates import outputs, snapshot
 from treeyard.templates.build import build, share_downloads, sole_builder
@@ -89,7 +90,11 @@ def seed(
     if not (context.repo.setup or context.repo.warm):
         return Seeding("none", "the repo has no setup")
     git = git or context.mirror.git
-    files = pristine.files if pristine and pristine.commit == commit else list_files(git, commit)
+    files = (
+        pristine.files
+        if pristine and pristine.commit == commit
+        else worktree_files(context.mirror, git, commit)
+    )
     fresh = bool(pristine and pristine.commit == commit) and not (workspace.root / _RECORD).exists()
     try:
         key, tags = key_of(context, files), Tags.in_workspace(workspace, target or commit)
@@ -218,7 +223,11 @@ def _shared_template(request: SeedRequest, target: str | None) -> Template | Non
 
     if (template := find()) or target is None:
         return template
-    files = request.files if target == request.commit else list_files(context.mirror.git, target)
+    files = (
+        request.files
+        if target == request.commit
+        else worktree_files(context.mirror, context.mirror.git, target)
+    )
     if key_of(context, files) != request.key:
         return None
     with sole_builder(context, request.key, workspace.guard):

@@ -1,7 +1,6 @@
 """Finding out what `setup` changed in a worktree, and undoing it. Git is asked inside the sandbox."""
 
 import os
-import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
@@ -14,6 +13,7 @@ from treeyard.ecosystems.known import DEPENDENCY_FOLDERS
 from treeyard.git.objects import Listing
 from treeyard.git.repository import join_nul
 from treeyard.workspace import Workspace
+from treeyard.workspace.git_dir import exclude_rule
 from treeyard.workspace.sandboxed_git import read_paths, run_git_script
 
 _SNAPSHOT = "before-setup"
@@ -82,8 +82,7 @@ def restore_snapshot(workspace: Workspace) -> SetupChanges:
 
 
 def exclude_rules(paths: tuple[str, ...]) -> bytes:
-    escaped = (re.sub(r"([\\*?\[ ])", r"\\\1", path).replace("\n", "?") for path in paths)
-    return b"".join(os.fsencode(f"/{path}\n") for path in escaped)
+    return b"".join(os.fsencode(f"{exclude_rule(path)}\n") for path in paths)
 
 
 def _collapsed(files: set[str], folders: set[str]) -> tuple[str, ...]:

@@ -3,15 +3,17 @@
 from pathlib import Path
 from secrets import token_hex
 
-from treeyard.base.faults import Fatal
 from treeyard.disk.transfer import throw_away
 from treeyard.git.index import refresh_unread
+from treeyard.git.lfs import LfsRemote
 from treeyard.git.mirror import Mirror
-from treeyard.git.objects import GITLINK, LFS_POINTER, Listing, is_plain_file, parse_listing
-from treeyard.git.repository import Repository, split_nul
+from treeyard.git.objects import Listing, parse_listing
+from treeyard.git.repository import Repository
 from treeyard.git.tags import packed_tags
 from treeyard.hooks.env_file import ENV_FILE
 from treeyard.workspace.git_dir import TAGS, write_git_dir
+from treeyard.workspace.large_files import POINTERS_ONLY, fill_large_files
+from treeyard.workspace.submodules import fill_submodules
 from treeyard.workspace.workspace import FOLDERS, RECORD, Pristine, Workspace, WorkspaceRecord
 
 _CHECK_OUT = "git -c checkout.workers=0 read-tree --reset -u HEAD; exec git ls-tree -r -z HEAD"
@@ -33,6 +35,8 @@ def check_out(
     for name in FOLDERS:
         (root / name).mkdir(parents=True)
     files = _fill(root, context.mirror, commit, branch, target or commit)
+    fill_large_files(workspace, LfsRemote.of(context.mirror), commit, files)
+    files = fill_submodules(workspace, commit, files)
     record = WorkspaceRecord(
         repo=context.name, commit=commit, secret=token_hex(24), owner=owner, tracks_env_file=ENV_FILE in files
     )
@@ -60,32 +64,4 @@ def _fill(root: Path, mirror: Mirror, commit: str, branch: str, target: str) -> 
         (root / "inbox" / TAGS).write_bytes(tags)
         (root / "git" / "packed-refs").write_bytes(tags)
     (root / "work" / ".git").write_text("gitdir: ../git\n")
-    git = Repository(root / "work")
-    listing = parse_listing(git.script(_CHECK_OUT).stdout)
-    _refuse_submodules(listing)
-    _refuse_lfs_pointers(git, listing)
-    return listing
-
-
-def _refuse_submodules(listing: Listing) -> None:
-    if path := next((path for path, facts in listing.items() if facts.startswith(GITLINK)), None):
-        raise Fatal(
-            "unsupported_repo",
-            f"{path} is a submodule, and would be an empty folder in a workspace. "
-            "Commit its files instead (as with `git subtree`), or have `setup` fetch them.",
-        )
-
-
-def _refuse_lfs_pointers(git: Repository, listing: Listing) -> None:
-    rules = [p for p, facts in listing.items() if p.endswith(".gitattributes") and is_plain_file(facts)]
-    if not any(b"filter=lfs" in (git.path / path).read_bytes() for path in rules):
-        return
-    for path in split_nul(git("ls-files", "-z", ":(attr:filter=lfs)").stdout):
-        if is_plain_file(listing[path]):
-            with (git.path / path).open("rb") as file:
-                if file.read(len(LFS_POINTER)) == LFS_POINTER:
-                    raise Fatal(
-                        "unsupported_repo",
-                        f"{path} is kept in Git LFS, and a workspace would hold only its pointer. "
-                        "Commit the files themselves (`git lfs migrate export`), or have `setup` fetch them.",
-                    )
+    return parse_listing(Repository(root / "work").script(_CHECK_OUT, env=POINTERS_ONLY).stdout)

@@ -11,9 +11,14 @@ from treeyard.base.excerpt import Excerpt
 from treeyard.base.faults import WorkFailed
 from treeyard.base.tree import delete
 from treeyard.disk.space import disk_full, disk_is_to_blame
+from treeyard.git.lfs import LfsRemote
+from treeyard.git.lfs_pointers import pointers_added
+from treeyard.git.objects import list_files
 from treeyard.git.repository import TIMEOUT
 from treeyard.git.tags import packed_tags
 from treeyard.workspace.git_dir import TAGS, given_tags, target_refs, write_git_dir
+from treeyard.workspace.large_files import fetch_large_files
+from treeyard.workspace.submodules import Submodules
 from treeyard.workspace.workspace import Workspace
 
 _SCRIPT = Path(__file__).with_suffix(".sh").read_text()
@@ -35,11 +40,22 @@ class Collector:
     def collect(self, onto: str) -> str:
         """Commit whatever the agent left, as a descendant of `onto`, and return that commit."""
         self.tidy(onto)
-        return self._run(onto, "collect").strip()
+        submodules = Submodules(self.workspace, onto)
+        submodules.before_collecting()
+        commit = self._run(onto, "collect").strip()
+        submodules.follow_index()
+        return commit
 
     def move(self, onto: str, base: str, work: str) -> list[str]:
         """Replay `base..work` on `onto`, and return the paths that conflict."""
-        return self._run(onto, "move", base, work).splitlines()
+        mirror, submodules = self.workspace.context.mirror, Submodules(self.workspace, onto)
+        files, large = list_files(mirror.git, onto), LfsRemote.of(mirror)
+        fetch_large_files(large, onto, files)
+        large.download(pointers_added(mirror.git, base, work))
+        submodules.before_moving(files)
+        conflicts = self._run(onto, "move", base, work).splitlines()
+        submodules.follow_index()
+        return conflicts
 
     def note_unread_files(self) -> None:
         """Mark the second in which git, which counts whole seconds, could miss a file copied with its times."""
@@ -66,8 +82,11 @@ class Collector:
         mark = self.workspace.root / "inbox" / _GATED
         if mark.exists():
             # A gate that wrecked the git directory leaves nothing to compare with. `collect` mends that.
+            inside = str(self.workspace.inside("inbox") / _GATED)
             with suppress(WorkFailed):
-                self._run(onto, "tidy", str(self.workspace.inside("inbox") / _GATED))
+                Submodules(self.workspace, onto).tidy(inside)
+            with suppress(WorkFailed):
+                self._run(onto, "tidy", inside)
             mark.unlink()
 
     def _run(self, onto: str, *step: str) -> str:

@@ -13,7 +13,8 @@ export GIT_ALTERNATE_OBJECT_DIRECTORIES="\"$objects\"" GIT_LITERAL_PATHSPECS=1 G
 # No transport: asked for a missing object, git would run whatever the agent's config names to fetch it.
 export GIT_ALLOW_PROTOCOL=
 safe=$outbox/git
-export GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0=core.attributesFile GIT_CONFIG_VALUE_0="$safe/info/global-attributes"
+export GIT_CONFIG_COUNT=2 GIT_CONFIG_KEY_0=core.attributesFile GIT_CONFIG_VALUE_0="$safe/info/global-attributes"
+export GIT_CONFIG_KEY_1=lfs.storage GIT_CONFIG_VALUE_1="$own/lfs"
 
 ours() { GIT_DIR=$safe GIT_OBJECT_DIRECTORY=$own/objects GIT_INDEX_FILE=$own/index git "$@"; }
 theirs() { GIT_DIR=$own git -c core.hooksPath=/dev/null -c core.fsmonitor=false "$@"; }
@@ -51,14 +52,19 @@ forget_new_gitlinks() {
 }
 
 # A file that was committed with CRLF before its attributes said `text` looks modified in every checkout.
+# So does one that was committed whole before they said `filter=lfs`.
 add_files() {
     ours ls-files -z --modified --eol >"$safe/modified"
     : >"$safe/untouched"
-    if grep -aEq 'i/(crlf|mixed) ' "$safe/modified"; then
-        GIT_DIR=$safe GIT_OBJECT_DIRECTORY=$own/objects GIT_INDEX_FILE=$own/index xargs -0 sh -c '
+    lfs=
+    [ ! -d "$own/lfs" ] || lfs=yes
+    if [ -n "$lfs" ] || grep -aEq 'i/(crlf|mixed) ' "$safe/modified"; then
+        GIT_DIR=$safe GIT_OBJECT_DIRECTORY=$own/objects GIT_INDEX_FILE=$own/index lfs=$lfs xargs -0 sh -c '
             for row; do
-                case $row in i/crlf* | i/mixed*) path=${row#*"$0"} ;; *) continue ;; esac
-                git cat-file --filters ":0:$path" | cmp -s - "./$path" || continue
+                path=${row#*"$0"}
+                case $row in i/crlf* | i/mixed*) how=--filters ;; *) how=${lfs:+blob} ;; esac
+                [ -n "$how" ] || continue
+                git cat-file "$how" ":0:$path" | cmp -s - "./$path" || continue
                 [ -n "$(git diff-files --summary -- "$path")" ] || printf "%s\0" "$path"
             done' "$(printf '\t')" <"$safe/modified" >"$safe/untouched"
     fi
@@ -111,7 +117,7 @@ rebuild() {
     GIT_DIR=$safe git add --all --no-warn-embedded-repo
     broken=$(mktemp -d "$TMPDIR/git.XXXXXX")
     chmod -R u+rwX "$own"
-    find "$own" -mindepth 1 -maxdepth 1 -exec mv {} "$broken" \;
+    find "$own" -mindepth 1 -maxdepth 1 ! -name modules ! -name lfs -exec mv {} "$broken" \;
     cp -R "$safe/." "$own"
     mkdir -p "$own/objects/info"
     echo ../../objects >"$own/objects/info/alternates"

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -51,7 +52,7 @@ def write_git_dir(folder: Path, mirror: Mirror, branch: str, commit: str, target
         f"refs/heads/{branch}": f"{commit}\n",
         **dict.fromkeys(target_refs(mirror), f"{target}\n"),
         **{f"refs/remotes/{r}/HEAD": f"ref: refs/remotes/{r}/{mirror.branch}\n" for r in remotes},
-        "config": _config_text(
+        "config": config_text(
             conventions.settings | _config(mirror.branch, branch, remotes, len(commit) == 64)
         ),
     }
@@ -73,6 +74,27 @@ def given_tags(root: Path) -> bytes:
     return file.read_bytes() if file.exists() else b""
 
 
+def exclude_rule(path: str) -> str:
+    """An ignore rule for this path alone."""
+    return "/" + re.sub(r"([\\*?\[ ])", r"\\\1", path).replace("\n", "?")
+
+
+def filter_config(path: str = "") -> dict[str, str]:
+    """Git LFS, for the worktree or its submodule at `path`. Without git-lfs there is none, as in a clone.
+
+    git-lfs looks for content in an `lfs` folder beside each alternate object folder, and so finds the host's store.
+    """
+    if not shutil.which("git-lfs"):
+        return {}
+    program = f"GIT_ALTERNATE_OBJECT_DIRECTORIES={'../' * (len(Path(path).parts) + 1)}objects/info git-lfs"
+    return {
+        "filter.lfs.clean": f"{program} clean -- %f",
+        "filter.lfs.smudge": f"{program} smudge -- %f",
+        "filter.lfs.process": f"{program} filter-process",
+        "filter.lfs.required": "true",
+    }
+
+
 def _config(target: str, branch: str, remotes: Mapping[str, str], sha256: bool) -> dict[str, str]:
     """Relative paths hold inside the sandbox and out."""
     config = {
@@ -86,6 +108,7 @@ def _config(target: str, branch: str, remotes: Mapping[str, str], sha256: bool) 
         "user.email": "treeyard@localhost",
         "treeyard.target": target,
         "alias.remote-workspace": _REMOTE_HELPER,
+        **filter_config(),
     }
     for remote, url in remotes.items():
         config[f"remote.{remote}.url"] = url or "."
@@ -96,7 +119,7 @@ def _config(target: str, branch: str, remotes: Mapping[str, str], sha256: bool) 
     return config
 
 
-def _config_text(config: Mapping[str, str]) -> str:
+def config_text(config: Mapping[str, str]) -> str:
     """Laid out as git does it, since some tools read the file themselves."""
     sections: dict[str, str] = {}
     for key, value in config.items():

@@ -6,6 +6,7 @@ from pathlib import Path
 from treeyard.base.stored import Stored
 from treeyard.base.tree import size_of
 from treeyard.git.mirror import Mirror, candidate_ref
+from treeyard.maintenance.duties.mirror_stores import tidy_stores
 from treeyard.maintenance.duty import DutyContext
 from treeyard.templates.template import shared_templates
 from treeyard.workspace.workspace import RECORD, WorkspaceRecord
@@ -35,6 +36,8 @@ def run(duty: DutyContext) -> None:
         with duty.noting_errors(path):
             if path in configured:
                 _tidy(duty, configured[path], borrowers.get(path, []))
+                made = (record.created for record in borrowers.get(path, []))
+                tidy_stores(duty, configured[path], min(made, default=time.time()))
             elif path not in borrowers and time.time() - _last_changed(path) > _orphan_life(duty):
                 duty.discard(path, "unconfigured")
 

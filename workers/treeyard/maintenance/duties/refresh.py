@@ -5,7 +5,7 @@ import time
 
 from treeyard.base.lease_guard import LeaseGuard
 from treeyard.disk.space import space_on
-from treeyard.git.objects import list_files
+from treeyard.git.submodules import worktree_files
 from treeyard.maintenance.duty import DutyContext
 from treeyard.templates.build import build
 from treeyard.templates.inputs import key_of
@@ -28,7 +28,7 @@ def run(duty: DutyContext) -> None:
 def _refresh(duty: DutyContext, context: RepoContext, used: float) -> None:
     """New inputs are left to the first task that needs them, which should not wait on idle priority."""
     target = context.mirror.fetch_target()
-    files = list_files(context.mirror.git, target)
+    files = worktree_files(context.mirror, context.mirror.git, target)
     found = matching(context.home, key_of(context, files), files, Tags.in_mirror(context.mirror, target))
     fit = [each for each in found if each.manifest.movable]
     if not fit or any(each.manifest.commit == target for each in fit):

@@ -6,6 +6,7 @@ from functools import cached_property
 from treeyard.git.objects import PathChange
 from treeyard.git.push import Swap, swap_ref
 from treeyard.git.user_checkout import UserCheckout
+from treeyard.git.user_submodules import follow_pointers
 from treeyard.sweep.sweeper import Blocked, Sweeper, TrainCar
 from treeyard_queue import Task
 from treeyard_queue.sweeps import Push
@@ -59,6 +60,9 @@ class TargetLanding:
     def completed(self, push: Push, tasks: Sequence[Task]) -> None:
         if self._sweeper.tip == push.expected:
             self._sweeper.tip = push.tip
+        if tasks and self._sweeper.tip == push.tip and (checkout := self._checkout):
+            for left in follow_pointers(self._sweeper.mirror, checkout.path, push.expected, push.tip):
+                self._sweeper.note(tasks[-1].id, left)
 
     @cached_property
     def _checkout(self) -> UserCheckout | None:
