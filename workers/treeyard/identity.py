@@ -67,7 +67,7 @@ def _doubt(settings: Settings, repo: RepoSettings, bound: Binding, commits: tupl
 
 
 def _has_any(settings: Settings, repo: RepoSettings, commits: tuple[str, ...]) -> bool | None:
-    """None if the repo cannot be read."""
+    """None if the repo cannot be read, or is shallow and may have them behind its cut."""
     with suppress(Transient, MustWait, Fatal):
         if not (git := _local(repo)):
             mirror = Mirror.of(settings.state, repo)
@@ -75,7 +75,10 @@ def _has_any(settings: Settings, repo: RepoSettings, commits: tuple[str, ...]) -
                 return None
             git = mirror.git
         found = git("cat-file", "--batch-check=%(objecttype)", stdin="\n".join(commits).encode())
-        return "commit" in found.text.split()
+        if "commit" in found.text.split():
+            return True
+        if git("rev-parse", "--is-shallow-repository").text == "false":
+            return False
     return None
 
 
