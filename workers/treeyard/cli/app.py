@@ -41,6 +41,7 @@ COMMANDS = {
     "limit": "controls:limit",
     "scale": "controls:scale",
     "gc": "gc:gc",
+    "purge": "purge:purge",
     "workspace": "workspace:app",
 }
 """Each names a function, or a `typer.Typer` of subcommands, in a module of `commands`."""

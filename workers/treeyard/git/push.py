@@ -1,6 +1,6 @@
 """Reading and moving the refs of a repo's remote."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -56,6 +56,18 @@ def delete_remote_refs(mirror: Mirror, refs: Sequence[str]) -> dict[str, bool]:
         pushed = _push(mirror, mirror.repo.url, *(f":{ref}" for ref in refs[start : start + _REFS_PER_PUSH]))
         gone |= {ref: flag != "!" for ref, (flag, _) in _outcomes(pushed).items()}
     return gone
+
+
+def delete_refs_at(mirror: Mirror, commits: Mapping[str, str]) -> tuple[set[str], str]:
+    """Delete each ref of the remote only if it is at its commit. Returns those that are left, and why."""
+    refs, left, complaint = list(commits), set(commits), ""
+    for start in range(0, len(refs), _REFS_PER_PUSH):
+        batch = refs[start : start + _REFS_PER_PUSH]
+        leases = (f"--force-with-lease={ref}:{commits[ref]}" for ref in batch)
+        pushed = _push(mirror, *leases, mirror.repo.url, *(f":{ref}" for ref in batch))
+        left -= {ref for ref, (flag, _) in _outcomes(pushed).items() if flag != "!"}
+        complaint = complaint if pushed.ok else pushed.complaint
+    return left, complaint
 
 
 def delete_mirror_refs(mirror: Mirror, refs: Sequence[str]) -> None:

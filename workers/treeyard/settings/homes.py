@@ -80,6 +80,12 @@ def last_home(file: Path) -> Home | None:
     return Home(Path(note.home)) if note else None
 
 
+def configs_using(home: Home) -> list[Path]:
+    """The config files that had this home when they were last used."""
+    notes = (note for note in _notes() if Path(note.home).resolve() == home.path.resolve())
+    return [Path(note.file) for note in notes if os.path.exists(note.file)]
+
+
 def forget(file: Path) -> None:
     _note_file(file).unlink(missing_ok=True)
 

@@ -49,13 +49,18 @@ def release(workspace: Workspace) -> None:
 
 def run_pending_release(settings: Settings, root: Path) -> bool:
     """False if there is one and it fails."""
-    file = release_file(settings.state, root)
-    if (pending := PendingRelease.load(file)) is None:
-        return True
-    hooks = settings.repos[pending.repo].hooks if pending.repo in settings.repos else Hooks()
-    if complaint := Resource(hooks, settings.folder, file).release(pending):
+    if complaint := try_pending_release(settings, root):
         structlog.get_logger().warning("release hook failed", workspace=root.name, why=complaint)
     return complaint is None
+
+
+def try_pending_release(settings: Settings, root: Path) -> str | None:
+    """Returns the hook's complaint, if it fails."""
+    file = release_file(settings.state, root)
+    if (pending := PendingRelease.load(file)) is None:
+        return None
+    hooks = settings.repos[pending.repo].hooks if pending.repo in settings.repos else Hooks()
+    return Resource(hooks, settings.folder, file).release(pending)
 
 
 def release_file(home: Home, root: Path) -> Path:

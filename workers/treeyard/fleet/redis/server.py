@@ -44,9 +44,21 @@ def redis_for(settings: Settings) -> Iterator[str]:
     try:
         with hold(folder / "users.lock", shared=True):
             revive(settings)
-            yield f"unix://{quote(str(_socket_path(folder)))}"
+            yield _url(folder)
     finally:
         stop_if_unused(folder)
+
+
+@contextmanager
+def redis_alone(settings: Settings) -> Iterator[str]:
+    """The URL of the private Redis, for a caller that has locked all other users out. It is stopped afterwards."""
+    folder = settings.state.redis
+    try:
+        revive(settings)
+        yield _url(folder)
+    finally:
+        with hold(folder / "change.lock"):
+            _stop(folder)
 
 
 def revive(settings: Settings) -> None:
@@ -99,9 +111,23 @@ def _start(folder: Path, lock: int) -> None:
 
 def stop_if_unused(folder: Path) -> None:
     with suppress(FileNotFoundError), hold(folder / "change.lock"):
-        if not is_held(folder / "users.lock") and _ask(folder, b"SHUTDOWN NOSAVE") == b"":
-            hold(folder / "server.lock").close()
-            (folder / _RESERVE).unlink(missing_ok=True)
+        if not is_held(folder / "users.lock"):
+            _stop(folder)
+
+
+def _stop(folder: Path) -> None:
+    if _ask(folder, b"SHUTDOWN NOSAVE") == b"":
+        hold(folder / "server.lock").close()
+        (folder / _RESERVE).unlink(missing_ok=True)
+
+
+def remove_short_link(folder: Path) -> None:
+    if (link := _socket_path(folder).parent) != folder:
+        link.unlink()
+
+
+def _url(folder: Path) -> str:
+    return f"unix://{quote(str(_socket_path(folder)))}"
 
 
 def _ask(folder: Path, command: bytes) -> bytes | None:
