@@ -52,6 +52,7 @@ def test_real_content_is_worked_on_and_reaches_the_server_with_the_candidate(mak
     yard.run_task()
     assert yard.client.get("one").state == "merging", yard.log("one")
     assert set(server.objects.values()) == {b"picture\n", b"picture\nmore\n", b"new\n"}
+    del server.objects[oid("new\n")]
     assert yard.wait("one").state == "landed"
     assert yard.show("art/a.bin") + "\n" == pointer("picture\nmore\n")
     assert (server.objects[oid("new\n")], server.downloads) == (b"new\n", 1)

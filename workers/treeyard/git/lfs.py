@@ -17,7 +17,7 @@ from typing import BinaryIO
 
 from treeyard.base.faults import Transient, transient
 from treeyard.base.locks import hold
-from treeyard.git.lfs_pointers import Pointer, Pointers
+from treeyard.git.lfs_pointers import Pointer, Pointers, pointers_added
 from treeyard.git.local_clone import LocalClone, config_env
 from treeyard.git.mirror import TARGET_REF, Mirror
 from treeyard.git.objects import read_objects
@@ -188,3 +188,10 @@ class LfsRemote:
 
 def _folder_in(clone: LocalClone) -> Path:
     return clone.git_dir / (clone.git.attempt("config", "lfs.storage").text or "lfs")
+
+
+def upload_again(mirror: Mirror, base: str, tip: str) -> None:
+    """Before a landing. While only a candidate named an object, `git lfs prune` or a server may have dropped it."""
+    if (store := mirror.objects / STORE).exists():
+        added = pointers_added(mirror.git, base, tip).values()
+        LfsRemote.of(mirror).upload([pointer for pointer in added if holds(store, pointer)])

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from treeyard.base.faults import Stopped
+from treeyard.git.lfs import upload_again
 from treeyard.git.mirror import candidate_ref
 from treeyard.git.objects import is_ancestor, read_objects
 from treeyard.git.push import delete_mirror_refs, delete_remote_refs, denial
@@ -33,6 +34,7 @@ def land(sweeper: Sweeper, landing: Landing, cars: Sequence[TrainCar]) -> bool:
     entries = [
         PushEntry(id=car.task.id, candidate=car.task.candidate or "", commit=car.commit) for car in cars
     ]
+    upload_again(sweeper.mirror, cars[0].parent, cars[-1].commit)
     push = sweeper.claim.record_push(
         Push(
             ref=ref,
