@@ -213,6 +213,18 @@ def test_a_wrecked_git_directory_loses_no_pointer(make_app):
 
 
 @slow
+def test_they_come_along_when_the_repos_url_is_edited(make_app):
+    yard = make_app(bare=True)
+    script = "if [ -e once ]; then git -C vendor/lib checkout -q -- file; else touch once; echo x > vendor/lib/file; fi"
+    assert yard.run("one", script, max_rounds=1).reason.code == "submodule_edited"
+    yard.config["repos"]["app"]["url"] = f"file://{yard.target}"
+    yard.save()
+    yard.client.retry("one")
+    assert yard.wait("one").state == "landed", yard.log("one")
+    assert (pointer(yard), yard.show("once")) == (yard.first, "")
+
+
+@slow
 def test_a_name_that_leads_out_of_the_git_directory_is_refused(make_app):
     yard = make_app(bare=True)
     publish(yard, {".gitmodules": '[submodule "../../../out"]\npath = vendor/lib\nurl = ../lib\n'})
