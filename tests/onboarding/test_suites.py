@@ -78,3 +78,11 @@ def test_the_unittest_gate_fails_once_there_is_no_test_left(tmp_path):
 def test_a_script_that_is_no_check_and_a_build_system_that_is_not_known_are_named():
     found = recipe({"package.json": package("a", {"lint": "eslint --fix ."}), "pom.xml": ""})
     assert ["eslint --fix" in found.left_out[0], "pom.xml" in found.left_out[1]] == [True, True]
+
+
+def test_the_code_of_a_submodule_is_not_linted():
+    more = '[dependency-groups]\ndev = ["mypy", "ruff"]\n[tool.mypy]\nfiles = "tests"\n'
+    files = {"pyproject.toml": samples.pyproject(more), ".gitmodules": '[submodule "a"]\n\tpath = tests/a\n'}
+    gates = recipe(files).gates
+    assert gates["typecheck"].endswith("mypy --exclude '^tests/a/'")
+    assert gates["lint"].endswith('extend-exclude = ["tests/a"]\'')

@@ -57,9 +57,23 @@ def checks(project: ProjectFiles, pyproject: dict[str, Any], declared: set[str])
         knows_what = named or re.search(r"^\[mypy\][^[]*^(files|packages|modules) *=", ini, re.M)
         paths = _paths_given(project, "mypy", _sources(project))
         found.gates["typecheck"] = "mypy" if knows_what else f"mypy {paths}"
+    _spare_submodules(found, project)
     configured = "pytest" in tools or bool(re.search(r"^\[(tool:)?pytest\]", ini, re.M))
     _add_tests(found, project, declared, configured)
     return found
+
+
+def _spare_submodules(found: Checks, project: ProjectFiles) -> None:
+    """Their code is another project's, and no task can mend it."""
+    paths = re.findall(r"^\s*path *= *(\S.*?)\s*$", project.text(".gitmodules"), re.M)
+    for name, command in found.gates.items() if paths else ():
+        if command.startswith("mypy"):
+            words = [word for path in paths for word in ("--exclude", f"^{re.escape(path)}/")]
+        elif command.startswith("ruff"):
+            words = ["--config", f"extend-exclude = {json.dumps(paths)}"]
+        else:
+            continue
+        found.gates[name] = f"{command} {shlex.join(words)}"
 
 
 def _add_tests(found: Checks, project: ProjectFiles, declared: set[str], configured: bool) -> None:
