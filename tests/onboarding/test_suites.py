@@ -86,3 +86,11 @@ def test_the_code_of_a_submodule_is_not_linted():
     gates = recipe(files).gates
     assert gates["typecheck"].endswith("mypy --exclude '^tests/a/'")
     assert gates["lint"].endswith('extend-exclude = ["tests/a"]\'')
+
+
+def test_meson_builds_with_its_tests_turned_on_and_is_installed_if_need_be():
+    options = "option('tests',\n  type : 'feature', value : 'disabled')\n"
+    files = {"meson.build": "", "t/meson.build": "test('a', a)\n", "meson.options": options}
+    assert " -Dtests=enabled " in recipe(files).gates["build"]
+    assert (recipe(files).setup, list(recipe(files).gates)) == ([], ["build", "test"])
+    assert "pip install meson" in recipe(files, installed=False).setup_command

@@ -17,7 +17,8 @@ from treeyard_queue.units import format_duration
 
 _EXCERPT_LINES = 25
 _NO_TESTS = re.compile(
-    rb"Ran 0 tests|no tests ran|No tests? (files )?(were )?found|running 0 tests|\[no test files\]|\b0 passing"
+    rb"Ran 0 tests|no tests ran|No tests defined|No tests? (files )?(were )?found|running 0 tests"
+    rb"|\[no test files\]|\b0 passing"
     rb"|^(#|\xe2\x84\xb9) tests 0$",
     re.MULTILINE,
 )

@@ -5,16 +5,16 @@ import shlex
 from collections import Counter
 from dataclasses import replace
 
-from treeyard.onboarding.recipes import cargo, cmake, go, make, node, python
+from treeyard.onboarding.recipes import cargo, cmake, go, make, meson, node, python
 from treeyard.onboarding.recipes.project import ProjectFiles, Recipe
 
 _ECOSYSTEMS = (node, python, cargo, go)
 """Each has `MANIFESTS` and `recipe`. Every one that is found counts, at the root or one folder down."""
-_BUILD_SYSTEMS = (cmake, make)
+_BUILD_SYSTEMS = (cmake, meson, make)
 """Tried in this order where no ecosystem has tests. A Makefile beside CMake's files is rarely the real suite."""
 _UNKNOWN = (
     "pom.xml", "build.gradle*", "Gemfile", "composer.json", "mix.exs", "pubspec.yaml", "*.sln", "deno.json*",
-    "meson.build", "MODULE.bazel", "build.zig", "Package.swift", "noxfile.py", "[Jj]ustfile", "Taskfile.yml",
+    "MODULE.bazel", "build.zig", "Package.swift", "noxfile.py", "[Jj]ustfile", "Taskfile.yml",
 )  # fmt: skip
 _ASIDE = re.compile(
     r"\..*|docs?|examples?|samples?|tests?|testdata|fixtures|vendor|third_party|bench.*|fuzz|website"
