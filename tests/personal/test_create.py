@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 from tests.support.repos import commit, git, write
 from treeyard.personal.config import load_user_settings
-from treeyard.personal.create import CreateRequest, create, slug_of
+from treeyard.personal.create import CreateRequest, create
+from treeyard.personal.names import slug_of
 from treeyard_queue.errors import InvalidInput
 
 
@@ -113,6 +114,7 @@ DB = '#!/bin/sh\necho "$1 $TREEYARD_WORKSPACE ${DB:-}" >>../calls\necho DB=db1\n
 
 def test_hooks_come_from_the_main_checkout_and_never_from_the_worktree(cli, repo, monkeypatch):
     commit(repo, {"treeyard.toml": HOOKS, "db.sh": DB})
+    cli("trust")
     path = cli.create()
     assert "DB=db1" in (path / ".env.test").read_text()
     commit(path, {"treeyard.toml": HOOKS.replace("./db.sh drop", "false"), "db.sh": "#!/bin/sh\nexit 1"})
@@ -125,6 +127,7 @@ def test_hooks_come_from_the_main_checkout_and_never_from_the_worktree(cli, repo
 
 def test_a_failed_acquire_is_released_and_undone(cli, repo):
     commit(repo, {"treeyard.toml": HOOKS, "db.sh": DB})
+    cli("trust")
     (repo.parent / "fail-create").touch()
     assert cli.refused("create", "--name", "x")["code"] == "acquire_failed"
     assert (repo.parent / "calls").read_text().splitlines()[1].endswith(" db1")
@@ -134,6 +137,7 @@ def test_a_failed_acquire_is_released_and_undone(cli, repo):
 
 def test_a_failed_release_or_an_edited_env_file_keeps_the_workspace(cli, repo):
     commit(repo, {"treeyard.toml": HOOKS, "db.sh": DB})
+    cli("trust")
     path = cli.create()
     (repo.parent / "fail-drop").touch()
     assert cli.refused("remove", path)["code"] == "release_failed"

@@ -106,7 +106,7 @@ def test_a_submodules_commit_that_only_a_tag_holds_counts_and_a_fetched_one_does
     git(lib, "tag", "off-branch", git(lib, "commit-tree", "-m", "release", "HEAD^{tree}"))
     git(repo, *local, "add", "-q", lib, "lib")
     commit(repo, {})
-    path = cli.create()
+    path = cli.create("task", "--no-setup")
     git(path, *local, "update", "-q", "--init")
     git(path / "lib", "tag", "mine", commit(path / "lib", {"x": ""}, "tagged"))
     git(path / "lib", "reset", "-q", "--hard", "HEAD~")

@@ -88,7 +88,6 @@ def test_work_inside_a_submodule_counts(cli, repo, tmp_path):
     git(repo, *local, "add", "-q", make_repo(tmp_path / "lib", {".gitignore": "notes"}), "lib")
     commit(repo, {})
     path = cli.create()
-    git(path, *local, "update", "-q", "--init")
     assert cli("list")[0]["unsaved"] == []
     git(path / "lib", "switch", "-q", "-c", "side")
     commit(path / "lib", {"x": ""}, "unpushed")

@@ -10,18 +10,19 @@ from pathlib import Path
 
 import pytest
 
-from tests.personal.conftest import MARKED
+from tests.personal.conftest import NPM
 from tests.support.needs import need
 from tests.support.repos import commit, git, write
-from tests.support.volumes import mounted
+from tests.support.volumes import free_bytes, mounted
 from tests.support.waiting import until
 from treeyard.ecosystems.cargo import builds_held_off
 from treeyard.personal.config import load_user_settings
 from treeyard.personal.create import CreateRequest, create
 
-INSTALLED = MARKED | {
+INSTALLED = NPM | {
     "node_modules/a/index.js": "main",
     "target/debug/.cargo-lock": "",
+    "target/CACHEDIR.TAG": "",
     ".venv/bin/python": "",
 }
 
@@ -34,7 +35,7 @@ def repo(cli, cow_volume):
     return repo
 
 
-def test_dependencies_and_listed_folders_are_cloned_but_no_venv_and_nothing_durable(cli, repo):
+def test_dependencies_and_listed_folders_are_cloned_but_nothing_durable(cli, repo):
     commit(repo, {"web/app.js": "", "treeyard.toml": '[repos.app]\nreconstructible = ["dist"]\ngates = {}'})
     write(
         repo,
@@ -121,7 +122,8 @@ def test_edits_that_the_sibling_makes_during_the_wait_count(cli, repo):
             write(repo, {"app.js": "edited", "target/app": "built from the edit", "package-lock.json": "new"})
 
     write(repo, {"target/app": "being built"})
-    worktree, seeded = create(repo, CreateRequest("a"), load_user_settings(), say)
+    made = create(repo, CreateRequest("a"), load_user_settings(), say)
+    worktree, seeded = made.worktree, made.contents.seeded
     assert (seeded.paths, seeded.skipped) == (["target"], "lockfile_mismatch")
     assert (worktree.path / "app.js").stat().st_mtime > (worktree.path / "target/app").stat().st_mtime
 
@@ -143,12 +145,20 @@ def test_a_folder_that_never_settles_is_left_out_whole(cli, repo):
 
 
 @pytest.mark.slow
-def test_without_reflinks_it_is_a_plain_worktree(cli):
-    with mounted("ext4", 16) as volume:
-        write(cli.enter(volume / "app"), INSTALLED)
+def test_a_copy_stops_at_the_floor_and_leaves_no_half_of_a_folder(cli, monkeypatch):
+    with mounted("ext4", 64) as volume:
+        write(cli.enter(volume / "app"), INSTALLED | {"target/big": "x" * (16 << 20)})
+        cli.backdate(60, volume / "app")
+        monkeypatch.setenv("TREEYARD_DISK__FLOOR", str(free_bytes(volume) - (6 << 20)))
         made = cli("create", "--name", "a")
-        assert made["seed_skipped"] == "reflink_unsupported"
+        assert made["seed_skipped"] == "disk_budget"
         assert sorted(os.listdir(made["path"])) == [".git", ".gitignore", "app.js", "package-lock.json"]
+
+
+def test_a_worktree_on_another_volume_gets_a_copy(cli, repo, tmp_path):
+    made = cli("create", "--name", "a", "--path", tmp_path / "far")
+    assert (made["seed_method"], made["seeded"]) == ("copy", ["node_modules", "target"])
+    assert (tmp_path / "far/node_modules/a/index.js").read_text() == "main"
 
 
 def crate(name, source, needs=""):

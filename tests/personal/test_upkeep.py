@@ -6,7 +6,8 @@ from tests.personal.conftest import MARKED, NPM
 from tests.support.repos import git, write
 from tests.support.waiting import until
 from treeyard.base.process import spawn
-from treeyard.personal.background import stop_background_maintenance
+from treeyard.cli.app import exit_status
+from treeyard.personal.upkeep_process import Schedule
 
 HOUR, DAY = 3600, 86400
 BUILT = MARKED | {
@@ -18,7 +19,7 @@ BUILT = MARKED | {
 
 
 def idle(cli, repo, name, seconds):
-    path = cli.create(name)
+    path = cli.create(name, "--no-setup")
     write(path, BUILT)
     cli.backdate(seconds, path, repo / ".git/worktrees" / name)
     return path
@@ -87,9 +88,27 @@ def test_one_background_process_tends_all_workspaces_until_it_is_stopped(cli, re
     assert cli("status")["maintenance"]["pid"] == pid
     assert psutil.Process(pid).nice() == 19
     until(lambda: kept(old) == {".env", "dist/app.js"}, timeout=170)
-    assert stop_background_maintenance()
+    cli.enter(repo.parent / "other")
+    assert exit_status(["down"]) == 0
+    write(repo, {"treeyard.toml": "[repos.app]\ngates = {}"})
+    monkeypatch.chdir(repo)
+    assert exit_status(["down"]) == 0
+    cli.capsys.readouterr()
+    assert cli("status")["maintenance"]["pid"] == pid
+    assert cli("stop")["stopped"]
     assert not cli("status")["maintenance"]["running"]
-    assert not stop_background_maintenance()
+    assert not cli("stop")["stopped"]
+
+
+def test_below_the_floor_passes_back_off_until_there_is_room_again():
+    schedule = Schedule()
+
+    def passes(start, end, low):
+        return [now for now in range(start, end, 30) if schedule.is_due(now, 300, low=low)]
+
+    assert passes(0, 1200, low=True) == [0, 60, 180, 420, 720, 1020]
+    assert passes(1200, 1500, low=False) == [1320]
+    assert passes(1500, 1700, low=True) == [1500, 1560, 1680]
 
 
 def test_workspaces_come_to_share_the_main_checkouts_data(cli, cow_volume):

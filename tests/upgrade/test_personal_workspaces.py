@@ -49,6 +49,9 @@ def test_workspaces_and_claude_hooks_carry_on(treeyard):
     treeyard.upgrade()
 
     assert_kept(before, workspace("list"))
+    # The changelog's upgrade step. Until it is taken, no hook runs and nothing is left unreleased.
+    assert workspace("remove", clean, status=1)["error"]["code"] == "untrusted_config"
+    workspace("trust")
     for scope, file in settings.items():
         assert workspace("install", "claude", scope)["already"]
         assert run_claude_hook(treeyard, file, "WorktreeCreate", cwd=str(repo), name="claudes") == claudes

@@ -1,4 +1,4 @@
-"""Copy-on-write clones of trees. Data is shared or the clone fails: it is never copied."""
+"""Copy-on-write clones of trees. Data is shared or the clone fails, unless a copy was asked for."""
 
 import errno
 import fcntl
@@ -7,7 +7,7 @@ import os
 import stat
 import sys
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
@@ -54,13 +54,23 @@ def supports_reflinks(folder: Path) -> bool:
 
 
 def clone(
-    source: Path, target: Path, paths: Iterable[str], *, unwritten_since_ns: int = sys.maxsize
+    source: Path,
+    target: Path,
+    paths: Iterable[str],
+    *,
+    unwritten_since_ns: int = sys.maxsize,
+    copy: bool = False,
+    floor: int = 0,
+    leave_out: Collection[str] = (),
 ) -> Cloned:
     """Clone each of `paths`, a folder or a file that `target` lacks, from one root to the other.
 
     Modes, mtimes, symbolic links and hard links among the cloned files are kept, except that an absolute
     link into `source` is pointed into `target`. Sockets, FIFOs and devices are left out.
     No link that either tree holds is followed, but nothing untrusted may be running in them meanwhile.
+
+    With `copy` the data is copied, which works on any filesystem, and stops with ENOSPC at `floor` bytes free.
+    The folders in `leave_out` are passed over.
 
     Raises `ReflinkUnsupported` or `OSError`, and then leaves none of `paths` behind. The error is
     `BlockingIOError` where something in the source was written after `unwritten_since_ns`.
@@ -72,13 +82,13 @@ def clone(
             for path in (path.rstrip("/") for path in paths):
                 mode = _vet(source, target, path)
                 begun.append(path)
-                job.lay_out(path, mode)
-            newest_file = job.fill()
+                job.lay_out(path, mode, leave_out)
+            newest_file = job.fill(floor if copy else None)
             return Cloned(job.files, max(newest_file, job.finish()))
     except BaseException as error:
         for path in begun:
             delete(target, path)
-        if isinstance(error, OSError) and error.errno in _UNSUPPORTED:
+        if isinstance(error, OSError) and error.errno in _UNSUPPORTED and not copy:
             raise ReflinkUnsupported(source, target) from error
         raise
 
@@ -107,7 +117,7 @@ class _Cloning:
     def files(self) -> int:
         return sum(len(names) for _, names in self._batches) + len(self._hard_links)
 
-    def lay_out(self, path: str, mode: int) -> None:
+    def lay_out(self, path: str, mode: int, leave_out: Collection[str]) -> None:
         """Make the folders of `path`, and note what each is to hold."""
         if stat.S_ISLNK(mode):
             self._symlinks.append(path)
@@ -130,20 +140,22 @@ class _Cloning:
                             self._hard_links.append((first, child))
                     elif entry.is_symlink():
                         self._symlinks.append(child)
-                    elif entry.is_dir():
+                    elif entry.is_dir() and child not in leave_out:
                         pending.append(child)
             self._batches += [(folder, names[at : at + _BATCH]) for at in range(0, len(names), _BATCH)]
 
-    def fill(self) -> int:
+    def fill(self, floor: int | None) -> int:
         """Clone the files, and return their latest mtime."""
         ways = min(_PROCESSES, self.files // _WORTH_A_PROCESS)
         if ways < 2:
-            return reflinks.clone_files(self._old, self._new, self._batches, self._since)
+            return reflinks.clone_files(self._old, self._new, self._batches, self._since, floor)
         with ThreadPoolExecutor(ways) as pool:
-            return max(pool.map(self._fill_apart, (self._batches[n::ways] for n in range(ways))))
+            return max(
+                pool.map(self._fill_apart, (self._batches[n::ways] for n in range(ways)), [floor] * ways)
+            )
 
-    def _fill_apart(self, batches: list[reflinks.Batch]) -> int:
-        job = marshal.dumps((self._old, self._new, batches, self._since))
+    def _fill_apart(self, batches: list[reflinks.Batch], floor: int | None) -> int:
+        job = marshal.dumps((self._old, self._new, batches, self._since, floor))
         done = process.run([sys.executable, "-IS", reflinks.__file__], stdin=job)
         result = marshal.loads(done.stdout) if done.ok else (errno.EIO, done.complaint)
         if isinstance(result, int):

@@ -1,6 +1,7 @@
-"""Cloning single files. Large trees run this file as several programs, since threads would queue for the GIL.
+"""Cloning or copying single files.
 
-So it imports only a little of the standard library, and starts in a few milliseconds.
+Large trees run this file as several programs, since threads would queue for the GIL. So it imports only a little of
+the standard library, and starts in a few milliseconds.
 """
 
 import errno
@@ -11,19 +12,23 @@ import stat
 import sys
 
 FICLONE = 0x40049409
+_CHUNK = 4 << 20
 Batch = tuple[str, list[str]]
 """A folder that both roots have, and the names of files in it."""
 
 
-def clone_files(source: str, target: str, batches: list[Batch], since_ns: int) -> int:
-    """Clone the files, and return the latest mtime among them."""
+def clone_files(source: str, target: str, batches: list[Batch], since_ns: int, floor: int | None) -> int:
+    """Clone the files, and return the latest mtime among them.
+
+    Given a `floor` it copies them instead, and fails with ENOSPC rather than leave fewer bytes free.
+    """
     newest = 0
     for folder, names in batches:
         old = os.open(f"{source}/{folder}", os.O_RDONLY | os.O_DIRECTORY)
         try:
             new = os.open(f"{target}/{folder}", os.O_RDONLY | os.O_DIRECTORY)
             try:
-                newest = max(newest, _clone_batch(old, new, names, since_ns))
+                newest = max(newest, _clone_batch(old, new, names, since_ns, floor))
             finally:
                 os.close(new)
         finally:
@@ -31,16 +36,18 @@ def clone_files(source: str, target: str, batches: list[Batch], since_ns: int) -
     return newest
 
 
-def _clone_batch(old: int, new: int, names: list[str], since_ns: int) -> int:
+def _clone_batch(old: int, new: int, names: list[str], since_ns: int, floor: int | None) -> int:
     newest = born_with = 0
+    if floor:
+        _refuse_below(floor, new)
     for name in names:
         source = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=old)
         try:
-            made = clone_file(source, new, name)
+            made = clone_file(source, new, name) if floor is None else _copy_file(source, new, name, floor)
             try:
                 # Read after the clone, so that a write before or during it shows.
                 status = os.fstat(source)
-                if sys.platform != "darwin":
+                if sys.platform != "darwin" or floor is not None:
                     born_with = born_with or os.fstat(made).st_mode
                 dress(made, status, since_ns, born_with)
             finally:
@@ -49,6 +56,24 @@ def _clone_batch(old: int, new: int, names: list[str], since_ns: int) -> int:
             os.close(source)
         newest = max(newest, status.st_mtime_ns)
     return newest
+
+
+def _copy_file(source: int, folder: int, name: str, floor: int) -> int:
+    made = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644, dir_fd=folder)
+    try:
+        while sent := _send(made, source):
+            if sent == _CHUNK:
+                _refuse_below(floor, made)
+    except BaseException:
+        os.close(made)
+        raise
+    return made
+
+
+def _refuse_below(floor: int, on_volume: int) -> None:
+    volume = os.fstatvfs(on_volume)
+    if volume.f_bavail * volume.f_frsize < floor:
+        raise OSError(errno.ENOSPC, "a copy would take the volume below its floor")
 
 
 def written_ns(status: os.stat_result) -> int:
@@ -81,7 +106,13 @@ if sys.platform == "darwin":  # Untested: it has never run on macOS.
             raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), name)
         return os.open(name, os.O_RDONLY | os.O_NOFOLLOW, dir_fd=folder)
 
+    def _send(made: int, source: int) -> int:
+        return os.write(made, os.read(source, _CHUNK))
+
 else:
+
+    def _send(made: int, source: int) -> int:
+        return os.sendfile(made, source, None, _CHUNK)
 
     def clone_file(source: int, folder: int, name: str) -> int:
         made = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644, dir_fd=folder)

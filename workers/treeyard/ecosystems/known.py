@@ -5,6 +5,7 @@ add a recipe in `onboarding/recipes/`.
 """
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 
@@ -24,6 +25,16 @@ class Ecosystem:
     """The same for folders that running its tests or linters leaves. They are neither cloned nor evicted."""
     cache_files: str = ""
     """Single files of that kind."""
+    installers: str = ""
+    """A regular expression for the commands that fill its folders. The group `builds` reads the sources too."""
+    linkers: str = ""
+    """The installers that link files from their cache instead of writing them."""
+    install_records: str = ""
+    """What each install writes to, within the folder. Empty where the tool itself sees that it is out of date."""
+    holds_path: str = ""
+    """Text files within the folder that have the checkout's path written in."""
+    built_in_place: str = ""
+    """Ignored files that installing the project itself puts among its sources."""
     downloads: str = ""
     """Its caches under HOME, which pass from one template to the next."""
     credentials: str = ""
@@ -42,10 +53,23 @@ NODE = Ecosystem(
     cache_markers=".next/build-manifest.json .next/dev .nuxt/nuxt.d.ts .svelte-kit/ambient.d.ts .turbo/cache "
     ".parcel-cache/data.mdb .nyc_output/processinfo coverage/lcov-report",
     cache_files="*.tsbuildinfo .eslintcache .stylelintcache .turbo/turbo-*.log .yarn/install-state.gz",
+    installers=r"npm (?:ci|install|i)|(?:pnpm|bun) (?:install|i)|yarn(?: install|(?= -|$))",
+    linkers="pnpm bun",
+    install_records=".package-lock.json .modules.yaml .yarn-integrity .yarn-state.yml",
+    holds_path=".bin/*",
     downloads=".npm/_cacache .cache/pnpm .local/share/pnpm/store .cache/yarn .yarn/berry/cache "
     ".bun/install/cache .cache/node .cache/node-gyp .cache/ms-playwright .cache/Cypress",
     credentials=".npmrc .npm/_logs .yarnrc.yml",
     runtime="node",
+)
+INSTALL_SCRIPTS = (
+    "preinstall",
+    "install",
+    "postinstall",
+    "prepublish",
+    "preprepare",
+    "prepare",
+    "postprepare",
 )
 NODE_EXTRAS = ".bin .cache .tmp .vite* .prisma .astro"
 """What tools keep in a `node_modules` beside the packages."""
@@ -59,10 +83,19 @@ PYTHON = Ecosystem(
     ".tox/CACHEDIR.TAG .tox/*/pyvenv.cfg .nox/*/pyvenv.cfg .hypothesis/examples .hypothesis/unicode_data "
     ".hypothesis/constants *.egg-info/PKG-INFO htmlcov/status.json",
     cache_files="__pycache__/*.*.pyc .coverage",
+    installers=r"uv (?:sync|venv|pip (?:install|sync))|(?:poetry|pdm) (?:install|sync)|python[\d.]* -m venv"
+    r"|(?:python[\d.]* -m )?pip3? install",
+    linkers="uv",
+    install_records="lib/*/site-packages",
+    holds_path="pyvenv.cfg bin/* lib/*/site-packages/*.pth lib/*/site-packages/*.egg-link "
+    "lib/*/site-packages/_*editable*.py lib/*/site-packages/*.dist-info/direct_url.json",
+    built_in_place="*.so *.egg-info _version.py version.py",
     downloads=".cache/uv .cache/pip .cache/pypoetry/artifacts .cache/pypoetry/cache",
     credentials=".pypirc .config/pypoetry/auth.toml .local/share/uv/credentials",
     runtime="python3",
 )
+ACTIVE_INSTALL = ("VIRTUAL_ENV", "VIRTUAL_ENV_PROMPT", "UV_PROJECT_ENVIRONMENT", "POETRY_ACTIVE")
+"""Variables that send an installer to an environment that exists already."""
 CARGO = Ecosystem(
     lockfiles="Cargo.lock",
     manifests="Cargo.toml rust-toolchain rust-toolchain.toml .cargo/config .cargo/config.toml",
@@ -70,6 +103,7 @@ CARGO = Ecosystem(
     # Cargo tags `target` only if it made that folder itself. Otherwise just the profiles are its own.
     markers="target/CACHEDIR.TAG target/*/.cargo-lock target/*/*/.cargo-lock",
     cache_files="target/.rustc_info.json",
+    installers=r"cargo (?:fetch|(?P<builds>build|check|test --no-run))",
     downloads=".cargo/registry .cargo/git",
     credentials=".cargo/credentials .cargo/credentials.toml",
 )
@@ -123,6 +157,31 @@ DOWNLOADS, CREDENTIALS, RUNTIMES = _all("downloads"), _all("credentials"), _all(
 _LOCKFILES, _INPUTS = " ".join(_all("lockfiles")), " ".join(_all("lockfiles") + _all("manifests"))
 
 
+def _names_of(ecosystem: Ecosystem) -> set[str]:
+    return {marker.partition("/")[0] for marker in ecosystem.markers.split()}
+
+
+# Where two share a name, as Cargo and Maven do, the first stands for both.
+_OWNERS = {name: each for each in reversed(ECOSYSTEMS) for name in _names_of(each)}
+MARKED_FOLDERS = tuple(_OWNERS)
+
+
+def ecosystem_of(path: str) -> Ecosystem | None:
+    """Whose folder this would be, or be in, to go by its name."""
+    return next((_OWNERS[part] for part in path.split("/") if part in _OWNERS), None)
+
+
+def ecosystems_in(files: Iterable[str]) -> set[Ecosystem]:
+    """Those that a repo with these files may have a dependency folder of, as `ecosystem_of` names them."""
+    inputs = list(filter(is_input, files))
+    return {
+        _OWNERS[name]
+        for each in ECOSYSTEMS
+        for name in _names_of(each)
+        if any(is_named(path, f"{each.lockfiles} {each.manifests}") for path in inputs)
+    }
+
+
 def is_lockfile(path: str) -> bool:
     return is_named(path, _LOCKFILES)
 
@@ -134,11 +193,11 @@ def is_input(path: str) -> bool:
 
 def lockfile_governs(path: str, folder: str) -> bool:
     """Whether a lockfile has a say in a reconstructible folder: it is of its kind, beside or above it."""
-    parent = path.rpartition("/")[0]
+    parent = re.sub(r"(^|/)requirements$", "", path.rpartition("/")[0])
     if parent and not folder.startswith(f"{parent}/"):
         return False
-    owners = (each.lockfiles for each in ECOSYSTEMS if set(each.folders.split()) & set(folder.split("/")))
-    return is_named(path, next(owners, _LOCKFILES))
+    owner = ecosystem_of(folder)
+    return is_named(path, owner.lockfiles if owner else _LOCKFILES)
 
 
 def is_named(path: str, patterns: str) -> bool:

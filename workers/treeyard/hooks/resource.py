@@ -18,7 +18,7 @@ from treeyard.base.masking import mask
 from treeyard.base.secrecy import secrets_in
 from treeyard.base.stored import Stored
 from treeyard.hooks.env_file import parse_values
-from treeyard.hooks.run import run_hook, wait_for_orphan
+from treeyard.hooks.run import run_hook, terminate, wait_for_orphan
 from treeyard.settings import Hooks
 
 MAX_OUTPUT = 64 * 1024
@@ -86,6 +86,10 @@ class Resource:
             return _masked(done.complaint, pending.env)
         self.file.unlink(missing_ok=True)
         return None
+
+    def stop_hook(self) -> None:
+        """From another thread, while `acquire` runs. What it has printed so far still reaches `release`."""
+        terminate(self._pid_file)
 
     @property
     def _pid_file(self) -> Path:

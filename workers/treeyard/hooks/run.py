@@ -21,6 +21,10 @@ _OF_ANOTHER_REPO = re.compile(
 )
 
 
+def host_environment() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if not _OF_ANOTHER_REPO.fullmatch(name)}
+
+
 def run_hook(
     command: Command,
     folder: Path,
@@ -33,13 +37,18 @@ def run_hook(
 
     Any ending is a result, a missing program too. `pid_file` is for `wait_for_orphan`.
     """
-    inherited = {name: value for name, value in os.environ.items() if not _OF_ANOTHER_REPO.fullmatch(name)}
     return process.run(
         ["sh", "-c", _LEAVE_PID, pid_file or os.devnull, *argv_of(command)],
         cwd=folder,
-        env=inherited | dict(env),
+        env=host_environment() | dict(env),
         timeout=timeout,
     )
+
+
+def terminate(pid_file: Path) -> None:
+    """End a hook that this process is running, with its children."""
+    with suppress(FileNotFoundError, ValueError, ProcessLookupError):
+        os.killpg(int(pid_file.read_text()), signal.SIGTERM)
 
 
 def wait_for_orphan(pid_file: Path, timeout: float) -> None:

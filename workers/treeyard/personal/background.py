@@ -10,6 +10,8 @@ from pathlib import Path
 from treeyard.base import process
 from treeyard.base.locks import hold, is_held
 from treeyard.personal.config import UserSettings, load_user_settings
+from treeyard.personal.project import Project
+from treeyard.personal.registry import all_worktrees
 from treeyard_queue.errors import InvalidInput
 
 _GRACE = 10
@@ -42,12 +44,16 @@ def start_background_maintenance(user: UserSettings) -> None:
             lock.write(str(child.pid))
 
 
+def is_needed_elsewhere(folder: Path) -> bool:
+    """Whether it runs, `folder` is in a repo, and another repo has workspaces."""
+    user = _settings_even_if_broken()
+    here = running(user) and Project.around_if_any(folder)
+    return bool(here and any(each.project.git_dir != here.git_dir for each in all_worktrees(user)))
+
+
 def stop_background_maintenance() -> bool:
     """Stop it, and say whether it was running."""
-    try:
-        user = load_user_settings()
-    except InvalidInput:
-        user = UserSettings.model_validate({"home": os.environ.get("TREEYARD_HOME") or None})
+    user = _settings_even_if_broken()
     if (pid := running(user)) is None:
         return False
     deadline = time.monotonic() + _GRACE
@@ -56,6 +62,13 @@ def stop_background_maintenance() -> bool:
         while running(user) == pid and time.monotonic() < deadline:
             time.sleep(0.02)
     return True
+
+
+def _settings_even_if_broken() -> UserSettings:
+    try:
+        return load_user_settings()
+    except InvalidInput:
+        return UserSettings.model_validate({"home": os.environ.get("TREEYARD_HOME") or None})
 
 
 def _holder(user: UserSettings) -> int | None:

@@ -1,13 +1,25 @@
 """The per-user config, and the part of a project's `treeyard.toml` that applies to its worktrees."""
 
 import os
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import platformdirs
 
 from treeyard.git.repository import Repository
-from treeyard.settings import CONFIG_NAME, DiskSettings, Hooks, Settings, find_config
+from treeyard.personal.project import Project
+from treeyard.personal.trust import digest_of, set_trust, trusted_digest
+from treeyard.settings import (
+    CONFIG_NAME,
+    Command,
+    DiskSettings,
+    Hooks,
+    RepoSettings,
+    Settings,
+    find_config,
+    shown,
+)
 from treeyard.settings.loading import read_config
 from treeyard.settings.schema import LocalPath
 from treeyard_queue.errors import TreeyardError
@@ -47,27 +59,93 @@ def named_config(given: Path | None) -> Path | None:
     return find_config(given) if given or os.environ.get("TREEYARD_CONFIG") else None
 
 
+Ask = Callable[["ProjectConfig"], bool]
+"""Asks the person whether to trust a config."""
+
+
 @dataclass(frozen=True)
 class ProjectConfig:
     listed: tuple[str, ...]
-    hooks: Hooks
+    file: Path | None = None
     repo: str = ""
-    settings: Settings | None = None
+    declared: RepoSettings = field(default_factory=lambda: RepoSettings.model_construct(gates={}))
+    """What the file says, trusted or not. Take commands to run from `hooks` and `setup`."""
+    digest: str | None = None
+    distrust: str | None = None
+    """Why its commands may not run, and what to do about it."""
+
+    @property
+    def trusted(self) -> bool:
+        return not (self.distrust and self.commands)
+
+    @property
+    def hooks(self) -> Hooks:
+        return self.declared.hooks if self.trusted else Hooks()
+
+    @property
+    def setup(self) -> Command | None:
+        return self.declared.setup if self.trusted else None
+
+    @property
+    def commands(self) -> dict[str, str]:
+        """All that it would run on the host for a worktree."""
+        hooks = self.declared.hooks
+        named = {"setup": self.declared.setup, "acquire": hooks.acquire, "release": hooks.release}
+        return {name: shown(command) for name, command in named.items() if command}
+
+    def asking(self, project: Project, ask: Ask | None) -> "ProjectConfig":
+        """Trusted from now on, if it was not and the person agrees."""
+        if self.trusted or not (self.file and ask and ask(self)):
+            return self
+        set_trust(project, self.file, self.digest)
+        return replace(self, distrust=None)
 
 
-def project_config(main: Path, user: UserSettings, config: Path | None = None) -> ProjectConfig:
-    """The file is looked for from the main checkout: an agent may have edited the copy in a worktree."""
-    file = config or next(
+def project_config(
+    project: Project, user: UserSettings, named: Path | None = None, *, remembered: Path | None = None
+) -> ProjectConfig:
+    """The file is looked for from the main checkout: an agent may have edited the copy in a worktree.
+
+    To name a file is to trust it for that one command. `remembered` was named to an earlier one.
+    """
+    main = project.main
+    chosen = named or (remembered if remembered and remembered.exists() else None)
+    file = chosen or next(
         (f / CONFIG_NAME for f in (main, *main.parents) if (f / CONFIG_NAME).is_file()), None
     )
     if file is None:
-        return ProjectConfig(user.reconstructible, Hooks())
-    if config is None and file.stat().st_uid not in (os.getuid(), 0):
+        return ProjectConfig(user.reconstructible)
+    if chosen is None and file.stat().st_uid not in (os.getuid(), 0):
         raise TreeyardError(
             "untrusted_config",
             f"{file} belongs to another user, and its hooks would run as you. Pass --config to accept it.",
         )
-    settings = read_config(Settings, file)
+    digest, settings = digest_of(file), read_config(Settings, file)
+    if (name := _repo_for(main, file, settings)) is None:
+        return ProjectConfig(user.reconstructible)
+    if digest_of(file) != digest:
+        raise TreeyardError("invalid_config", f"{file} changed while it was being read. Try again.")
+    repo, distrust = settings.repos[name], None if named else _distrust(project, file, digest)
+    return ProjectConfig(user.reconstructible + repo.reconstructible, file, name, repo, digest, distrust)
+
+
+def trust_own_config(folder: Path, file: Path) -> None:
+    """For a file that `init` has just written for the repo around `folder`."""
+    set_trust(Project.around(folder), file, digest_of(file))
+
+
+def _distrust(project: Project, file: Path, digest: str | None) -> str | None:
+    """A file that is in no checkout is the user's own: no clone or pull can have put it there."""
+    trusted = trusted_digest(project, file)
+    if (trusted and trusted == digest) or not any(
+        os.path.lexists(folder / ".git") for folder in file.parents
+    ):
+        return None
+    state = "has changed since you trusted it" if trusted else "is not trusted yet"
+    return f"{file} {state}. Read it, then run `treeyard workspace trust`."
+
+
+def _repo_for(main: Path, file: Path, settings: Settings) -> str | None:
     mine = [name for name, repo in settings.repos.items() if repo.local_path == main]
     if not mine:
         remotes = Repository(main, operator_config=True).attempt(
@@ -76,10 +154,7 @@ def project_config(main: Path, user: UserSettings, config: Path | None = None) -
         urls = {_bare(line.partition(" ")[2]) for line in remotes.text.splitlines()}
         alone = len(settings.repos) == 1 and file.parent == main
         mine = [name for name, repo in settings.repos.items() if alone or _bare(repo.url) in urls]
-    if not mine:
-        return ProjectConfig(user.reconstructible, Hooks())
-    repo = settings.repos[mine[0]]
-    return ProjectConfig(user.reconstructible + repo.reconstructible, repo.hooks, mine[0], settings)
+    return mine[0] if mine else None
 
 
 def _bare(url: str) -> str:

@@ -8,6 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from treeyard.base.locks import Lock, hold
+from treeyard.base.tree import names_in
 from treeyard.git.repository import Repository, git_dir_of, read_line, split_nul
 from treeyard_queue.errors import InvalidInput, TreeyardError
 
@@ -69,6 +70,20 @@ class Project:
         named = git.attempt("config", "--file", git_dir / "config", "core.worktree")
         candidates = [git_dir / named.text] if named.ok else [folder.resolve(), *folder.resolve().parents]
         return cls(git_dir, next((c.resolve() for c in candidates if git_dir_of(c) == git_dir), git_dir))
+
+    @classmethod
+    def around_if_any(cls, folder: Path) -> "Project | None":
+        with suppress(InvalidInput):
+            return cls.around(folder)
+        return None
+
+    @property
+    def releases(self) -> Path:
+        """Has a folder for each worktree whose `release` hook has yet to succeed."""
+        return self.git_dir / "treeyard-releases"
+
+    def pending_releases(self) -> list[Path]:
+        return [self.releases / name for name in names_in(self.releases, folders_only=True)]
 
     @property
     def git(self) -> Repository:

@@ -17,10 +17,19 @@ from treeyard.personal.project import Checkout, Project
 from treeyard_queue.errors import InvalidInput, TreeyardError
 
 
+class SetupResult(Stored):
+    """Says that these folders are all that `setup` made, here or in the worktree that they were copied from."""
+
+    command: str
+    outputs: tuple[str, ...]
+
+
 class WorktreeRecord(Stored):
     expendable = True
 
     name: str
+    asked: str | None = None
+    """The name as it was given to `create`. The first release did not keep it."""
     adopted: bool = False
     own_branch: str | None = None
     """The branch that `create` made, which is the only one that `remove` deletes."""
@@ -28,6 +37,9 @@ class WorktreeRecord(Stored):
     """False until `create` has run to its end."""
     config: str | None = None
     """A `treeyard.toml` that was named, not found."""
+    setup: SetupResult | None = None
+    acquire_skipped: bool = False
+    """The config was not trusted when `create` ran, so there is nothing to release."""
     acquired: dict[str, str] = {}
     env_file: str | None = None
     """A digest of the `.env.test` that we wrote. While it holds, the file is nobody's work."""
@@ -52,10 +64,8 @@ class Worktree:
         return self.checkout.path
 
     def config(self, user: UserSettings, config: Path | None = None) -> ProjectConfig:
-        named = Path(self.record.config) if self.record.config else None
-        return project_config(
-            self.project.main, user, config or (named if named and named.exists() else None)
-        )
+        remembered = Path(self.record.config) if self.record.config else None
+        return project_config(self.project, user, config, remembered=remembered)
 
     def save(self) -> None:
         self.record.save(record_file(self.checkout))

@@ -11,9 +11,12 @@ from treeyard.base.locks import hold
 from treeyard.base.tree import delete, names_in
 from treeyard.disk.processes import Occupant, occupants
 from treeyard.ecosystems.reconstructible import find_ignored
-from treeyard.personal.config import ProjectConfig, UserSettings
-from treeyard.personal.registry import Worktree, worktree_at
-from treeyard.personal.unsaved import Unsaved, doomed_branch, unsaved_work
+from treeyard.personal import hooks
+from treeyard.personal.background import start_background_maintenance
+from treeyard.personal.config import Ask, ProjectConfig, UserSettings
+from treeyard.personal.registry import Worktree
+from treeyard.personal.unsaved import doomed_branch, unsaved_work
+from treeyard.personal.unsaved_files import Unsaved
 from treeyard_queue.errors import TreeyardError
 
 _GRACE = 5
@@ -45,22 +48,51 @@ class Removed:
             yield f"  process {occupant.pid} ({occupant.name}) {fate}"
 
 
-def remove(path: Path, how: RemoveRequest, user: UserSettings, say: Callable[[str], None]) -> Removed:
-    worktree = worktree_at(path, user)
-    config = worktree.config(user, how.config)
+def remove(
+    worktree: Worktree,
+    how: RemoveRequest,
+    user: UserSettings,
+    say: Callable[[str], None],
+    ask: Ask | None = None,
+) -> Removed:
+    path, config = worktree.path, worktree.config(user, how.config)
     _refuse_if_not_ours(worktree)
     with hold(worktree.checkout.lock_file):
         unsaved = _unsaved(worktree, config, how)
+        if _needs_trust(worktree, config):
+            config = config.asking(worktree.project, None if how.dry_run else ask)
+        if _needs_trust(worktree, config):
+            _refuse_to_leak(worktree, config, how, say)
         rooted = occupants([path])[path]
         if how.dry_run:
             return Removed(path, doomed_branch(worktree), unsaved, rooted, [])
-        ended = _end(rooted) if how.kill else []
-        if config.hooks.release:
-            _release(worktree, config, how, say)
-        if ended or config.hooks.release:
-            # Either takes time, in which an agent may have saved a file.
+        if ended := _end(rooted) if how.kill else []:
+            # A program may save its work as it ends.
             unsaved = _unsaved(worktree, config, how)
+        if hooks.is_pending(worktree) or (config.hooks.release and not worktree.record.acquire_skipped):
+            _release(worktree, config, how, user, say)
+            unsaved = _unsaved_after_release(worktree, config, how, say)
         return Removed(path, _delete(worktree, config), unsaved, rooted, ended)
+
+
+def _needs_trust(worktree: Worktree, config: ProjectConfig) -> bool:
+    """A pending release was trusted when it was written down."""
+    wanted = "release" in config.commands and not worktree.record.acquire_skipped
+    return wanted and not config.trusted and not hooks.is_pending(worktree)
+
+
+def _refuse_to_leak(
+    worktree: Worktree, config: ProjectConfig, how: RemoveRequest, say: Callable[[str], None]
+) -> None:
+    """The first release ran `acquire` without asking, and wrote down no pending release."""
+    record = worktree.record
+    if (record.acquired or (record.asked is None and not record.adopted)) and not how.discard:
+        raise TreeyardError(
+            "untrusted_config",
+            f"{worktree.path} may hold something that only the release hook frees. {config.distrust} "
+            "Or pass --discard to go without the hook.",
+        )
+    say(f"Not run: release. {config.distrust}")
 
 
 def _refuse_if_not_ours(worktree: Worktree) -> None:
@@ -88,17 +120,38 @@ def _unsaved(worktree: Worktree, config: ProjectConfig, how: RemoveRequest) -> l
 
 
 def _release(
-    worktree: Worktree, config: ProjectConfig, how: RemoveRequest, say: Callable[[str], None]
+    worktree: Worktree,
+    config: ProjectConfig,
+    how: RemoveRequest,
+    user: UserSettings,
+    say: Callable[[str], None],
 ) -> None:
-    from treeyard.personal.hooks import release  # Slow to import, and seldom needed.
-
     try:
-        release(worktree, config)
+        hooks.release(worktree, config)
     except TreeyardError as error:
         if not how.discard:
             message = f"{error.message}\nNothing was removed. Mend it and try again, or pass --discard."
             raise TreeyardError(error.code, message) from error
-        say(error.message)
+        say(f"{error.message}\nUpkeep will try it again, and so does `treeyard workspace gc`.")
+        start_background_maintenance(user)
+
+
+def _unsaved_after_release(
+    worktree: Worktree, config: ProjectConfig, how: RemoveRequest, say: Callable[[str], None]
+) -> list[Unsaved]:
+    """An agent may have saved a file meanwhile. The workspace then stays, so it needs its resource back."""
+    try:
+        return _unsaved(worktree, config, how)
+    except TreeyardError:
+        if config.hooks.acquire and not worktree.record.adopted:
+            say("New work appeared while the release hook ran, so the acquire hook runs again.")
+            try:
+                hooks.acquire(worktree, config).save()
+            except TreeyardError as error:
+                say(error.message)
+        else:
+            say("New work appeared while the release hook ran. What it released is gone.")
+        raise
 
 
 def _end(rooted: list[Occupant]) -> list[int]:

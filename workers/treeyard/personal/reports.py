@@ -11,14 +11,15 @@ from treeyard.disk.space import nearest_existing, space_on
 from treeyard.ecosystems.reconstructible import find_ignored
 from treeyard.personal.background import running
 from treeyard.personal.config import UserSettings, user_config_file
-from treeyard.personal.registry import Worktree, all_worktrees
+from treeyard.personal.project import Project
+from treeyard.personal.registry import Worktree, all_worktrees, worktrees_of
 from treeyard.personal.unsaved import unsaved_work
 from treeyard.personal.upkeep import idle_seconds, totals
 from treeyard_queue.errors import TreeyardError
 
 
-def listing(user: UserSettings) -> list[dict[str, Any]]:
-    worktrees = all_worktrees(user)
+def listing(user: UserSettings, project: Project | None = None) -> list[dict[str, Any]]:
+    worktrees = worktrees_of(project) if project else all_worktrees(user)
     rooted = occupants(worktree.path for worktree in worktrees)
     return [_row(worktree, user, [each.pid for each in rooted[worktree.path]]) for worktree in worktrees]
 

@@ -20,8 +20,9 @@ from treeyard.disk.space import nearest_existing
 from treeyard.ecosystems import cargo
 from treeyard.ecosystems.reconstructible import find_ignored
 from treeyard.personal.config import UserSettings
+from treeyard.personal.hooks import release_abandoned
 from treeyard.personal.project import Checkout
-from treeyard.personal.registry import Worktree, all_worktrees, record_file
+from treeyard.personal.registry import Worktree, all_worktrees, projects, record_file
 from treeyard_queue.errors import TreeyardError
 
 
@@ -30,12 +31,14 @@ class UpkeepReport:
     evicted: list[Evicted] = field(default_factory=list)
     deduplicated: Deduplicated = field(default_factory=Deduplicated)
     problems: list[str] = field(default_factory=list)
-    """Why a worktree was passed over."""
+    """Why a worktree was passed over, or a release hook failed."""
 
 
 def run_upkeep(user: UserSettings, *, dry_run: bool = False) -> UpkeepReport:
     """One pass over every registered worktree."""
     report = UpkeepReport()
+    for project in () if dry_run else projects(user):
+        report.problems += release_abandoned(project, user)
     if not (worktrees := _intact(user)):
         return report
     with hold(user.state / "upkeep.lock"):
@@ -102,7 +105,7 @@ def _reconstructible(
             paths = find_ignored(worktree.checkout.git, worktree.config(user).listed).reconstructible
             found.append((worktree, Area(worktree.path, paths)))
         except (TreeyardError, OSError) as error:
-            problems.append(f"{worktree.path}: {error}")
+            problems.append(f"Passed over {worktree.path}: {error}")
     return found
 
 

@@ -1,6 +1,7 @@
 """`init` and `doctor`."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -24,6 +25,7 @@ def init(
     PATH for an agent. It says what it found and what it left out. It never overwrites a config.
     """
     from treeyard.onboarding.proposal import propose
+    from treeyard.personal.config import trust_own_config
 
     named = given.config or os.environ.get("TREEYARD_CONFIG")
     found = propose(Path.cwd(), Path(named) if named else None, branch)
@@ -31,6 +33,9 @@ def init(
     lines = [found.text.rstrip()]
     if not dry_run:
         found.write()
+        # The config may be for a repo that this user can only read.
+        with suppress(OSError):
+            trust_own_config(Path.cwd(), found.file)
         rows = [("target", found.branch), *(("found", line) for line in found.recipe.found)]
         rows += [
             ("setup", step.split(" \\\n")[0] + " ..." * ("\n" in step))

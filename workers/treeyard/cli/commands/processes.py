@@ -78,18 +78,22 @@ def down(
     Running tasks get `drain_timeout` to finish, and are then handed back to the queue with their work.
     """
     from treeyard.fleet import control
-    from treeyard.personal.background import stop_background_maintenance
+    from treeyard.personal.background import is_needed_elsewhere, stop_background_maintenance
 
-    upkeep = stop_background_maintenance()
     try:
         settings = invocation.last_good_settings()
     except InvalidInput as error:
-        if error.code != "no_config" or not upkeep:
+        # With no fleet to stop, it can only mean the upkeep of `treeyard workspace`.
+        if error.code == "no_config" and is_needed_elsewhere(Path.cwd()):
+            return report(
+                {"stopped": False}, "Upkeep goes on for other repos. See `treeyard workspace stop`."
+            )
+        if error.code != "no_config" or not stop_background_maintenance():
             raise
         return report({"stopped": True}, "Stopped the upkeep of workspaces.")
     if not now and control.running(settings):
         note(f"Draining, for up to {settings.drain_timeout:g} seconds.")
-    stopped = control.down(settings, drain=not now) or upkeep
+    stopped = control.down(settings, drain=not now)
     return report({"stopped": stopped}, "Treeyard is down." if stopped else "Treeyard was not up.")
 
 

@@ -1,12 +1,12 @@
 """`treeyard workspace`: warm worktrees for agents that a person drives."""
 
-import os
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from treeyard.cli.commands import workspace_claude, workspace_disk
+from treeyard.cli.commands.workspace_trust import ask_on_a_terminal, trust
 from treeyard.cli.options import given
 from treeyard.cli.render.output import note, report
 from treeyard_queue.errors import InvalidInput
@@ -14,33 +14,56 @@ from treeyard_queue.errors import InvalidInput
 app = typer.Typer(help="Warm worktrees for agents that a person drives. Needs no config and no Redis.")
 
 
+NameOrPath = Annotated[str, typer.Argument(metavar="NAME_OR_PATH", help="The workspace's name or folder.")]
+
+
 @app.command("create")
 def create_workspace(
+    positional: Annotated[str | None, typer.Argument(metavar="[NAME]", help="The same as --name.")] = None,
     name: Annotated[
-        str, typer.Option(help="Names the branch and the folder: 'Fix login' becomes fix-login.")
-    ],
-    base: Annotated[str, typer.Option(metavar="REF", help="The commit to start from.")] = "HEAD",
+        str | None,
+        typer.Option(help="A branch to open, or a name for a new one: 'Fix login' becomes fix-login."),
+    ] = None,
+    base: Annotated[
+        str | None,
+        typer.Option(metavar="REF", help="The commit that a new branch starts from. Default: HEAD."),
+    ] = None,
     path: Annotated[
         Path | None,
         typer.Option(help="Default: under .claude/worktrees/, else in <repo>-worktrees/ beside the repo."),
     ] = None,
     detach: Annotated[bool, typer.Option("--detach", help="Make no branch.")] = False,
+    no_setup: Annotated[
+        bool, typer.Option("--no-setup", help="Bring no dependencies, run no setup and fill no submodules.")
+    ] = False,
 ) -> None:
-    """Make a worktree with a sibling's dependencies and build outputs, and print its path."""
+    """Make a worktree that has its dependencies and build outputs, and print its path."""
     from treeyard.personal.config import load_user_settings, named_config
     from treeyard.personal.create import CreateRequest, create
 
-    request = CreateRequest(name, base, path, detach, named_config(given.config))
-    worktree, seeded = create(Path.cwd(), request, load_user_settings(), note)
+    if (name is None) == (positional is None):
+        raise InvalidInput("bad_usage", "Give one name, as in `treeyard workspace create fix-login`.")
+    request = CreateRequest(
+        name or positional or "", base, path, detach, named_config(given.config), not no_setup
+    )
+    made = create(Path.cwd(), request, load_user_settings(), note, ask_on_a_terminal)
+    worktree, seeded = made.worktree, made.contents.seeded
     document = {
         "name": worktree.record.name,
         "path": str(worktree.path),
-        "branch": worktree.record.own_branch,
+        "branch": made.branch,
+        "opened": made.opened,
         "seed_from": seeded.source and str(seeded.source),
         "seeded": seeded.paths,
+        "seed_method": seeded.method,
         "seed_waited_ms": round(seeded.waited * 1000),
         "seed_unsettled": seeded.unsettled,
         "seed_skipped": seeded.skipped,
+        "setup": made.contents.setup,
+        "trusted": made.trusted,
+        "copied": made.contents.copied,
+        "submodules": made.contents.submodules.filled,
+        "submodules_failed": made.contents.submodules.failed,
     }
     report(document, str(worktree.path))
 
@@ -48,19 +71,30 @@ def create_workspace(
 app.command("list")(workspace_disk.list_workspaces)
 
 
+@app.command("path")
+def path_of_workspace(which: NameOrPath) -> None:
+    """Print a workspace's folder."""
+    from treeyard.personal.config import load_user_settings
+    from treeyard.personal.names import find
+
+    found = find(which, Path.cwd(), load_user_settings())
+    report({"name": found.record.name, "path": str(found.path)}, str(found.path))
+
+
 @app.command("remove")
 def remove_workspace(
-    path: Annotated[Path, typer.Argument(help="The workspace's folder.")],
+    which: NameOrPath,
     discard: Annotated[bool, typer.Option("--discard", help="Remove it even with unsaved work.")] = False,
     kill: Annotated[bool, typer.Option("--kill", help="End the processes that are rooted there.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would happen.")] = False,
 ) -> None:
     """Remove a workspace and the branch that `create` made, unless it holds unsaved work."""
     from treeyard.personal.config import load_user_settings, named_config
+    from treeyard.personal.names import find
     from treeyard.personal.remove import RemoveRequest, remove
 
-    how = RemoveRequest(discard, dry_run, kill, named_config(given.config))
-    removed = remove(Path(os.path.realpath(path)), how, load_user_settings(), note)
+    how, user = RemoveRequest(discard, dry_run, kill, named_config(given.config)), load_user_settings()
+    removed = remove(find(which, Path(), user), how, user, note, ask_on_a_terminal)
     document = {
         "path": str(removed.path),
         "dry_run": dry_run,
@@ -75,14 +109,18 @@ def remove_workspace(
 
 @app.command("adopt")
 def adopt_workspaces(
-    path: Annotated[Path | None, typer.Argument(help="A linked worktree.")] = None,
+    path: Annotated[
+        str | None,
+        typer.Argument(metavar="[NAME_OR_PATH]", help="A linked worktree: its folder, or its branch."),
+    ] = None,
     scan: Annotated[
-        bool, typer.Option("--scan", help="Every linked worktree of this repo, or PATH's.")
+        bool, typer.Option("--scan", help="Every linked worktree of this repo, or of the one given.")
     ] = False,
 ) -> None:
     """Register worktrees that were made elsewhere, for eviction, dedup and `remove`."""
     from treeyard.personal.background import start_background_maintenance
     from treeyard.personal.config import load_user_settings, named_config
+    from treeyard.personal.names import find_linked
     from treeyard.personal.registry import adopt, adopt_all
 
     if path is None and not scan:
@@ -90,7 +128,7 @@ def adopt_workspaces(
     user, config, where = (
         load_user_settings(),
         named_config(given.config),
-        Path(os.path.realpath(path or ".")),
+        find_linked(path or ".", Path.cwd()),
     )
     found = adopt_all(where, user, config) if scan else [adopt(where, user, config)]
     if found:
@@ -100,7 +138,9 @@ def adopt_workspaces(
     report(documents if scan else documents[0], lines or "No linked worktrees found.")
 
 
+app.command()(trust)
 app.command()(workspace_disk.status)
 app.command()(workspace_disk.gc)
+app.command()(workspace_disk.stop)
 app.add_typer(workspace_claude.install, name="install")
 app.add_typer(workspace_claude.hook, name="hook")

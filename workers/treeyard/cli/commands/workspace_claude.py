@@ -42,7 +42,7 @@ def claude_create() -> None:
     from treeyard.personal.create import CreateRequest, find_or_create
 
     folder, name = claude.read_payload(sys.stdin.buffer, "cwd", "name")
-    request = CreateRequest(name, config=named_config(given.config))
+    request = CreateRequest(name, config=named_config(given.config), for_agent=True)
     path = find_or_create(Path(folder), request, load_user_settings(), note).path
     if given.json:
         report({"path": str(path)})
@@ -55,9 +55,10 @@ def claude_remove() -> None:
     """Remove the workspace at `worktree_path`, unless it holds unsaved work."""
     from treeyard.personal import claude
     from treeyard.personal.config import load_user_settings, named_config
+    from treeyard.personal.registry import worktree_at
     from treeyard.personal.remove import RemoveRequest, remove
 
     (path,) = claude.read_payload(sys.stdin.buffer, "worktree_path")
-    how = RemoveRequest(config=named_config(given.config))
-    removed = remove(Path(os.path.realpath(path)), how, load_user_settings(), note)
+    how, user = RemoveRequest(config=named_config(given.config)), load_user_settings()
+    removed = remove(worktree_at(Path(os.path.realpath(path)), user), how, user, note)
     report({"path": str(removed.path)}, removed.lines(dry_run=False))

@@ -1,4 +1,4 @@
-"""`treeyard workspace list`, `status` and `gc`."""
+"""`treeyard workspace list`, `status`, `gc` and `stop`."""
 
 from collections import Counter
 from pathlib import Path
@@ -9,12 +9,17 @@ import typer
 from treeyard.cli.render.output import note, plural, report, table
 
 
-def list_workspaces() -> None:
-    """Show each workspace's size, idle time and unsaved work."""
+def list_workspaces(
+    everywhere: Annotated[
+        bool, typer.Option("--all", help="Those of every repo, as outside a repo.")
+    ] = False,
+) -> None:
+    """Show this repo's workspaces, with their size, idle time and unsaved work."""
     from treeyard.personal.config import load_user_settings
+    from treeyard.personal.project import Project
     from treeyard.personal.reports import listing
 
-    rows = listing(load_user_settings())
+    rows = listing(load_user_settings(), None if everywhere else Project.around_if_any(Path.cwd()))
     report(rows, _table(rows))
 
 
@@ -44,7 +49,7 @@ def status() -> None:
 
 
 def gc(dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would happen.")] = False) -> None:
-    """Run eviction and dedup on the workspaces now."""
+    """Run eviction and dedup on the workspaces now, and any release hook that is overdue."""
     from treeyard.personal.config import load_user_settings
     from treeyard.personal.upkeep import run_upkeep
     from treeyard_queue.units import format_size
@@ -52,7 +57,7 @@ def gc(dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would h
     done = run_upkeep(load_user_settings(), dry_run=dry_run)
     shared = done.deduplicated
     for problem in done.problems:
-        note(f"Passed over {problem}")
+        note(problem)
     document = {
         "dry_run": dry_run,
         "evicted": [{"path": str(e.path), "bytes": e.size, "reason": e.reason} for e in done.evicted],
@@ -68,6 +73,16 @@ def gc(dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would h
     report(document, lines)
 
 
+def stop() -> None:
+    """Stop the background upkeep of all your workspaces, until the next `create` or `adopt`."""
+    from treeyard.personal.background import stop_background_maintenance
+
+    stopped = stop_background_maintenance()
+    report(
+        {"stopped": stopped}, "Stopped the upkeep of workspaces." if stopped else "Upkeep was not running."
+    )
+
+
 def _table(rows: list[dict[str, Any]]) -> list[str]:
     from treeyard_queue.units import format_duration, format_size
 
@@ -75,6 +90,7 @@ def _table(rows: list[dict[str, Any]]) -> list[str]:
         return ["No workspaces. Make one with `treeyard workspace create --name NAME`."]
     cells = [
         (
+            row["name"],
             row["path"] + ("" if row["state"] == "ready" else f" ({row['state']})"),
             row["branch"] or "(detached)",
             format_size(row["size_bytes"]),
@@ -83,7 +99,7 @@ def _table(rows: list[dict[str, Any]]) -> list[str]:
         )
         for row in rows
     ]
-    return table(cells, ("PATH", "BRANCH", "SIZE", "IDLE", "UNSAVED"))
+    return table(cells, ("NAME", "PATH", "BRANCH", "SIZE", "IDLE", "UNSAVED"))
 
 
 def _unsaved(row: dict[str, Any]) -> str:
