@@ -31,19 +31,23 @@ _CODES = {
     Trait.ROUND: "agent_failed bad_change conflict_markers file_too_large filtered_path ignored_file "
     "out_of_scope protected_path secret submodule_edited timeout unsupported_change",
     Trait.ROUND | Trait.RETURNS: "conflict gate_failed no_changes",
-    Trait.ROUND | Trait.RETURNS | Trait.WAITS: "setup_failed",
-    Trait.FAILS: "ambiguous_agent ambiguous_repo bad_glob dependency_failed rejected unknown_branch "
+    Trait.ROUND | Trait.RETURNS | Trait.WAITS: "push_refused setup_failed",
+    Trait.FAILS: "ambiguous_agent ambiguous_repo bad_glob dependency_failed rejected "
     "unsupported_repo worker_lost",
     Trait.FAILS | Trait.RETURNS: "branch_exists",
     Trait.FAILS | Trait.WAITS | Trait.CLEARS: "budget",
-    Trait.WAITS: "acquire_failed disk_budget git_failed handed_back host_fault missing_program push_refused "
-    "rebasing remote_unreachable sandbox_failed seeding_failed target_red",
+    Trait.WAITS: "acquire_failed disk_budget git_failed handed_back host_fault missing_program "
+    "rebasing remote_unreachable sandbox_failed seeding_failed target_red unknown_branch",
     Trait.WAITS | Trait.HOLDS: "history_unknown lfs_unavailable submodule_unavailable",
     Trait.WAITS | Trait.CLEARS: "no_ports rate_limited template_busy workspace_busy",
     Trait.WAITS | Trait.NEEDS_PERSON: "bad_credentials",
     Trait.HOLDS: "backlog checkout_blocked needs_approval no_workers push_unsettled redis_full",
     Trait.HOLDS
     | Trait.NEEDS_PERSON: "config_mismatch config_pending paused sandbox_unavailable unknown_agent unknown_repo",
+    Trait.HOLDS | Trait.CLEARS: "mirror_busy target_busy",
+    Trait.FAILS | Trait.HOLDS: "internal_error",
+    Trait.FAILS | Trait.WAITS: "request_refused",
+    Trait.FAILS | Trait.RETURNS | Trait.ROUND: "disk_limit",
     Trait.HOLDS | Trait.ROUTINE: "no_slot waiting_for",
     Trait.RETURNS: "candidate_lost paths_moved target_rewound",
     Trait.NOTE: "cancelled hook_failed",

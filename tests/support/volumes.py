@@ -17,15 +17,16 @@ _MKFS = {"ext4": ["-q", "-m", "0"], "xfs": ["-q", "-m", "reflink=1"], "btrfs": [
 
 
 @contextmanager
-def mounted(kind, megabytes=MEGABYTES):
-    """The root of a new, empty filesystem of this kind."""
+def mounted(kind, megabytes=MEGABYTES, inodes=None):
+    """The root of a new, empty filesystem of this kind. Only ext4 takes a number of `inodes`."""
     need(os.geteuid() == 0 and shutil.which(f"mkfs.{kind}"), f"root and mkfs.{kind}")
     with tempfile.TemporaryDirectory(prefix=f"treeyard-{kind}-") as scratch:
         image, root = Path(scratch, "image"), Path(scratch, "volume")
         root.mkdir()
         image.touch()
         os.truncate(image, megabytes << 20)
-        subprocess.run([f"mkfs.{kind}", *_MKFS[kind], image], check=True, capture_output=True)
+        options = [*_MKFS[kind], *(["-N", str(inodes)] if inodes else [])]
+        subprocess.run([f"mkfs.{kind}", *options, image], check=True, capture_output=True)
         mount = subprocess.run(["mount", "-o", "loop", image, root], capture_output=True, text=True)
         need(mount.returncode == 0, f"a loop mount of {kind} ({mount.stderr.strip()})")
         try:

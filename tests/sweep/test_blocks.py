@@ -109,14 +109,13 @@ def test_a_failing_acquire_hook_waits(make_harness):
 
 
 @pytest.mark.slow
-def test_a_gate_that_fills_the_disk_blames_nobody(tmp_path, client):
-    with mounted("ext4", megabytes=32) as root:
-        harness = SweepHarness(
-            tmp_path, client, home=root / "home", gates={"test": "test ! -e one || cat /dev/zero > big"}
-        )
+def test_a_gate_that_fills_the_disk_on_the_target_too_blames_nobody(tmp_path, client):
+    with mounted("ext4", megabytes=64) as root:
+        harness = SweepHarness(tmp_path, client, home=root / "home", gates={"test": "cat /dev/zero > big"})
         harness.ready("one")
         harness.sweep()
-        assert harness.block.code == "disk_budget"
+        assert harness.block.code == "target_red"
+        assert "was filling the disk" in harness.block.message
         assert_unblamed(harness, "one")
 
 

@@ -20,6 +20,7 @@ R('HSET', key('retention'), A.host, cjson.encode({ keep_tasks = A.keep_tasks, ke
 for agent, hold in pairs(A.starting and json_hash(key('holds')) or {}) do
   if hold.code == 'bad_credentials' and A.catalog.agents[agent] then R('HDEL', key('holds'), agent) end
 end
+if A.starting then wake_refused({ bad_credentials = true }) end
 local more = route_some()
 for repo in pairs(A.catalog.standings or {}) do issue_sweep_ticket(repo) end
 issue_task_tickets()

@@ -8,7 +8,10 @@ end
 control[A.name] = A.value
 -- Resuming is also how a person says "I have mended it": all that waits on a fault tries again.
 local resuming = not A.value
-if resuming and A.name == 'paused' then R('DEL', key('holds')) end
+if resuming and A.name == 'paused' then
+  R('DEL', key('holds'))
+  wake_refused(set_of({ 'rate_limited', 'bad_credentials', 'request_refused' }))
+end
 for _, repo in ipairs(resuming and R('SMEMBERS', key('repos')) or {}) do
   R('DEL', key('red', repo))
   wake_red_waiters(repo)

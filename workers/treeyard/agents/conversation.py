@@ -169,12 +169,19 @@ class Conversation:
         said = said[:LONGEST_MESSAGE].encode(errors="replace").decode().strip()
         if failure is None:
             return Outcome("done", said, usage, memory=memory)
+        if failure.names_the_request:
+            return Outcome("request_refused", said, usage, memory=memory)
         if failure.code == "bad_credentials":
             advice = self.kind.needs(self.agent, self.env).advice
             said = f"The provider turned {self.agent.kind} away: {said.rstrip('.')}. {advice}"
         wait = failure.retry_after
         return Outcome(
-            failure.code, said, usage, min(wait, _LONGEST_WAIT) if wait and wait > 0 else None, memory
+            failure.code,
+            said,
+            usage,
+            min(wait, _LONGEST_WAIT) if wait and wait > 0 else None,
+            memory,
+            failure.http_status,
         )
 
 

@@ -17,6 +17,11 @@ _AWAY = re.compile(
     r"|connection (failed|refused|reset)|error sending request|request timed out",
     re.IGNORECASE,
 )
+_THIS_REQUEST = re.compile(
+    r"(request|prompt|input|message|payload) (is )?too (large|long)|moderation|(input|prompt) was flagged"
+    r"|content[ _](policy|filter)",
+    re.IGNORECASE,
+)
 _WAIT = re.compile(r"(?:try again|retry|resets?) (?:in|after) ((?:\d[\d.]{0,15} ?[a-z]+ ?)+)", re.IGNORECASE)
 _SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 
@@ -26,6 +31,13 @@ class Failure:
     code: Literal["agent_failed", "timeout", "budget", "unpriced", "rate_limited", "bad_credentials"]
     message: str
     retry_after: float | None = None
+    http_status: int | None = None
+
+    @property
+    def names_the_request(self) -> bool:
+        """Whether what looks like a limit or a bad key is, by its words, about this one request."""
+        refused = self.code == "rate_limited" or self.http_status == 403
+        return refused and bool(_THIS_REQUEST.search(self.message))
 
 
 OUT_OF_BUDGET = Failure("budget", "The agent spent all of its budget before it had finished.")
@@ -34,9 +46,9 @@ OUT_OF_BUDGET = Failure("budget", "The agent spent all of its budget before it h
 def failure_of(message: str, status: int | None = None, retry_after: float | None = None) -> Failure:
     """Judge an error that a CLI reports, by its HTTP status where there is one, else by its words."""
     if status in (401, 402, 403) or _NO_ACCESS.search(message):
-        return Failure("bad_credentials", message)
+        return Failure("bad_credentials", message, http_status=None if _NO_ACCESS.search(message) else status)
     if (status in (408, 429) or status >= 500) if status else _AWAY.search(message):
-        return Failure("rate_limited", message, retry_after or _wait_in(message))
+        return Failure("rate_limited", message, retry_after or _wait_in(message), status)
     return Failure("agent_failed", message)
 
 

@@ -131,7 +131,7 @@ def cut_short(exit: Exit, timeout: float, stall_timeout: float | None) -> Failur
     if exit.cause == "stalled":
         return Failure("timeout", f"The agent printed nothing for {format_duration(stall_timeout or 0)}.")
     if exit.cause == "limit":
-        return Failure("agent_failed", "The agent went past the sandbox's limit on memory or processes.")
+        return Failure("agent_failed", f"The agent was ended for using {exit.limit}.")
     return None
 
 

@@ -29,11 +29,21 @@ class Round:
 class Outcome:
     """How a run ended.
 
-    `rate_limited` covers provider outages too. It and `bad_credentials` spend no round.
+    `rate_limited` covers provider outages too. It, `bad_credentials` and `request_refused`
+    spend no round.
     `unpriced` means that there is a budget, and the CLI gives no cost for its model.
     """
 
-    code: Literal["done", "agent_failed", "timeout", "budget", "unpriced", "rate_limited", "bad_credentials"]
+    code: Literal[
+        "done",
+        "agent_failed",
+        "timeout",
+        "budget",
+        "unpriced",
+        "rate_limited",
+        "bad_credentials",
+        "request_refused",
+    ]
     message: str = ""
     """Why it failed, or else the agent's last message."""
     usage: dict[str, float] = field(default_factory=dict)
@@ -41,6 +51,8 @@ class Outcome:
     retry_after: float | None = None
     """Seconds until the provider's limit lifts, where it says."""
     memory: dict[str, str | float] = field(default_factory=dict)
+    http_status: int | None = None
+    """Of the provider's refusal, where that is all that tells of its cause."""
 
 
 @dataclass(frozen=True)

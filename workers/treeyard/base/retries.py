@@ -8,7 +8,7 @@ from typing import TypeVar
 import tenacity
 
 from treeyard.base.current_job import current_job, working_for
-from treeyard.base.faults import Lasting, Stopped, Transient, transient
+from treeyard.base.faults import Lasting, Stopped, Transient, says_disk_full
 from treeyard_queue.store import Store
 
 Result = TypeVar("Result")
@@ -28,7 +28,9 @@ def retried(stage: str, action: Callable[[], Result], store: Store, stop: thread
             with working_for(replace(current_job(), stop=stop)):
                 return action()
         except OSError as error:
-            raise transient("host_fault", f"{stage}: {error}") from error
+            if says_disk_full(error):
+                raise Lasting("disk_budget", f"{stage}: {error}") from error
+            raise Transient("host_fault", f"{stage}: {error}") from error
 
     return tenacity.Retrying(
         retry=tenacity.retry_if_exception_type(Transient) & tenacity.retry_if_not_exception_type(Lasting),

@@ -6,7 +6,7 @@ import secrets
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -80,8 +80,8 @@ def evict(
     for step in order:
         if step.reason != "idle_ttl":
             now = space_on(volume, floor)
-            free = now.free + (sum(each.size for each in done) if dry_run else 0)
-            pressed = free < (now.goal if pressed else now.floor)
+            now = replace(now, free=now.free + (sum(each.size for each in done) if dry_run else 0))
+            pressed = not now.recovered if pressed else now.low
             if not pressed:
                 break
         with guard(step) as allowed:

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import structlog
 
-from treeyard.disk.space import FULL, space_on
+from treeyard.disk.space import space_on
 from treeyard.fleet.announce import NEW_VERSION, announce, installed_version, served_repos
 from treeyard.fleet.lease import reap_leases
 from treeyard.fleet.redis.server import keep_reserve, revive
@@ -17,12 +17,12 @@ from treeyard.maintenance import DUTIES
 from treeyard.sandbox import open_sandbox
 from treeyard.settings import Settings
 from treeyard.settings.live import Notice
+from treeyard.workspace.disk_use import shortage_of, space_for_tasks
 from treeyard_queue import keys
 from treeyard_queue.errors import RedisUnreachable, TreeyardError
 from treeyard_queue.roster import Pulse, Roster
 from treeyard_queue.status import Queue
 from treeyard_queue.store import Store
-from treeyard_queue.units import format_size
 
 _TICK = 0.9
 _RECHECK = 30
@@ -119,14 +119,11 @@ class Heartbeat:
     def _measure(self, busy: bool, leaving: bool) -> Pulse:
         disk = space_on(self.settings.state.path, self.settings.disk.floor)
         blocked: dict[Queue, tuple[str, str]] = {}
-        if disk.low:
-            blocked["tasks"] = (
-                "disk_budget",
-                f"Host {self.roster.host} has under {format_size(disk.floor)} free, its floor, and claims nothing "
-                "until it has more. Free some space, or lower disk.floor.",
-            )
-        if disk.free < FULL:
-            message = f"The disk of host {self.roster.host} is full. Free some space."
+        if disk.low and space_for_tasks(self.settings).low:
+            message = f"Host {self.roster.host} is below its disk's floor, and claims nothing."
+            blocked["tasks"] = ("disk_budget", f"{message} {shortage_of(self.settings, disk)}")
+        if disk.full:
+            message = f"The disk of host {self.roster.host} is full. {shortage_of(self.settings, disk)}"
             blocked["tasks"] = blocked["sweep"] = ("disk_budget", message)
         elif not disk.low:
             keep_reserve(self.settings)

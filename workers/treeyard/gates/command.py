@@ -4,6 +4,7 @@ import hashlib
 from dataclasses import dataclass
 
 from treeyard.base.excerpt import Excerpt
+from treeyard.disk.meter import DiskLimit
 from treeyard.disk.space import disk_full, disk_is_to_blame
 from treeyard.gates.passes import note_pass
 from treeyard.gates.protocol import GateFailure
@@ -39,7 +40,10 @@ class CommandGate:
         argv = argv_of(self.gate.command)
         if self.gate.staged:
             argv = with_change_staged(argv, workspace.context.mirror.branch)
-        ended = workspace.run("gate", argv, excerpt, timeout=self.gate.timeout)
+        try:
+            ended = workspace.run("gate", argv, excerpt, timeout=self.gate.timeout)
+        except DiskLimit as limit:
+            raise DiskLimit(f"Gate {self.name} was stopped. {limit.message}", gate=self.name) from None
         if ended.ok:
             note_pass(workspace.context, self.fingerprint)
             return None
@@ -51,5 +55,5 @@ class CommandGate:
         if ended.cause == "timeout":
             return f"timed out after {format_duration(self.gate.timeout)}"
         if ended.cause == "limit":
-            return "went over the sandbox's memory or process limit"
+            return f"was ended for using {ended.limit}"
         return f"failed with exit status {ended.status}"

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 from treeyard.base.faults import WorkFailed
 from treeyard.base.lease_guard import LeaseGuard
+from treeyard.disk.meter import DiskLimit
 from treeyard.gates.command import CommandGate
 from treeyard.gates.protocol import GateFailure, GateRunner
 from treeyard.sandbox import Output
@@ -65,8 +66,11 @@ def gate_commit(
     with scratch_workspace(context, commit, guard, target=target) as workspace:
         try:
             seed(workspace, commit, logs("setup"), trusted=commit == target, target=target)
+            failed = run_gates(workspace, commit, gates, store, logs)
+        except DiskLimit as limit:
+            return Verdict(code=limit.code, gate=limit.gate, summary=limit.message, report=limit.message)
         except WorkFailed as error:
             return Verdict(code=error.code, summary=error.message, report=error.feedback)
-        if failed := run_gates(workspace, commit, gates, store, logs):
+        if failed:
             return Verdict(code="gate_failed", gate=failed.gate, summary=failed.summary, report=failed.report)
     return Verdict()

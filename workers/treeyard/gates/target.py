@@ -39,7 +39,7 @@ def target_failure(
     gates = gates_of(context.repo, sweep=True)
     # A gate may need what an earlier one built, so the earlier ones run too.
     needed = gates[: [gate.name for gate in gates].index(failed_gate) + 1] if failed_gate else []
-    asked = (needed[-1] if needed else gates[0]).fingerprint
+    asked = (needed[-1] if needed else gates[0]).fingerprint if gates else "setup"
     # Only one who would take another's pass waits for it, so no task can hold up the sweep.
     folder = context.home.path / "targets" / context.name
     with (trust != "no pass" and wait_for_lock(context.home, folder, guard, math.inf)) or nullcontext():

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from treeyard.agents import diagnose
 from treeyard.base import process
 from treeyard.disk.clone import supports_reflinks
-from treeyard.disk.space import space_on
 from treeyard.fleet.redis.checks import findings
 from treeyard.fleet.redis.server import redis_for, server_program
 from treeyard.onboarding.check import Check
@@ -14,6 +13,7 @@ from treeyard.onboarding.repo_checks import check_repo
 from treeyard.sandbox import Sandbox, open_sandbox
 from treeyard.settings import Settings
 from treeyard.workspace import RepoContext
+from treeyard.workspace.disk_use import space_for_tasks
 from treeyard_queue.client import Client
 from treeyard_queue.connection import address
 from treeyard_queue.errors import TreeyardError
@@ -92,10 +92,15 @@ def _sandbox(settings: Settings, sandbox: Sandbox) -> Check:
 
 
 def _disk(settings: Settings, overlays: bool) -> Iterator[Check]:
-    space = space_on(settings.state.path, settings.disk.floor)
+    space = space_for_tasks(settings)
     facts = f"{format_size(space.free)} free, floor {format_size(space.floor)}"
     if space.low:
         fix = "Free some space (`treeyard gc`), lower disk.floor, or move `home` to another volume."
+        if space.free >= space.floor:
+            facts, fix = (
+                f"Inodes for {space.free_inodes:,} more files, floor {space.inode_floor:,}",
+                "Delete some files.",
+            )
         yield Check("disk", "fail", f"{facts}, so no task will start.", fix, "disk_budget")
         return
     yield Check("disk", "ok", facts)

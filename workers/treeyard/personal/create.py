@@ -18,7 +18,6 @@ from treeyard.personal.project import Checkout, Project
 from treeyard.personal.registry import Worktree, WorktreeRecord, read_record, remember
 from treeyard.personal.signals import interrupt, when_told_to_stop
 from treeyard_queue.errors import InvalidInput, TreeyardError
-from treeyard_queue.units import format_size
 
 
 @dataclass(frozen=True)
@@ -166,8 +165,7 @@ def _make_room(path: Path, user: UserSettings) -> None:
     if (now := space_on(path, user.disk.floor)).low:
         raise TreeyardError(
             "disk_budget",
-            f"{format_size(now.free)} is free after evicting, and the floor is {format_size(now.floor)}. "
-            "Free some space, remove a workspace, or lower `disk.floor`.",
+            f"The disk is below its floor, even after evicting. {now.shortage} Removing a workspace helps too.",
             free_bytes=now.free,
             floor_bytes=now.floor,
         )

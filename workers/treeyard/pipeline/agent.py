@@ -1,6 +1,7 @@
 """The second stage: one turn of the agent, unless this round's is already over."""
 
 import secrets
+import time
 from dataclasses import replace
 
 from treeyard.agents import Outcome, Round, Transcript, run_round
@@ -9,10 +10,7 @@ from treeyard.disk.space import disk_full, disk_is_to_blame
 from treeyard.gates.run import gates_of
 from treeyard.pipeline.attempt import Attempt
 from treeyard.pipeline.journal import AgentRun, flush, flushing
-
-RATE_LIMIT_WAIT = 60
-"""Seconds, where the provider does not say."""
-BAD_CREDENTIALS_WAIT = 1800
+from treeyard.pipeline.provider import RATE_LIMIT_WAIT, note_served, rule_on
 
 
 class AgentHeld(MustWait):
@@ -37,6 +35,7 @@ def run_agent(attempt: Attempt) -> None:
     attempt.collector.tidy(journal.onto)
     attempt.log.note(f"Round {turn.number}: {claim.task.agent} on {attempt.context.home.host}.")
     transcript = Transcript(attempt.log.writer("agent"), attempt.log.writer("agent", raw=True))
+    began = time.time()
     with flushing(attempt.workspace.root, journal) as lasted:
         outcome = run_round(attempt.agent, turn, attempt.workspace, transcript)
     journal.run = AgentRun(
@@ -53,6 +52,8 @@ def run_agent(attempt: Attempt) -> None:
     if lasted.is_set():
         flush(attempt.workspace.root, journal)
     _report(attempt)
+    if outcome.code == "done" and attempt.agent.kind != "command":
+        note_served(attempt.context.home, claim.task.agent or "", _name(attempt), began)
     if journal.run.out_of_room:
         raise disk_full("the agent's round")
     return _judge(attempt, outcome)
@@ -105,12 +106,24 @@ def _over_budget(attempt: Attempt) -> Fatal | MustWait:
     return Fatal("budget", f"It has spent ${attempt.claim.spent_usd:.2f}, and reached its budget.")
 
 
+def _name(attempt: Attempt) -> str:
+    return f"{attempt.claim.task.id} {attempt.claim.task.acceptance}"
+
+
+def _refused(attempt: Attempt, outcome: Outcome) -> Fatal | MustWait:
+    ruling = rule_on(attempt.context.home, attempt.claim.task.agent or "", _name(attempt), outcome)
+    if ruling.action == "fail":
+        message = (
+            f"The provider keeps refusing this task's request, while it serves others.\n{outcome.message}"
+        )
+        return Fatal("request_refused", message)
+    return (AgentHeld if ruling.action == "hold" else MustWait)(outcome.code, outcome.message, ruling.seconds)
+
+
 def _judge(attempt: Attempt, outcome: Outcome) -> None:
     match outcome.code:
-        case "rate_limited":
-            raise AgentHeld(outcome.code, outcome.message, max(1, outcome.retry_after or RATE_LIMIT_WAIT))
-        case "bad_credentials":
-            raise AgentHeld(outcome.code, outcome.message, BAD_CREDENTIALS_WAIT)
+        case "rate_limited" | "bad_credentials" | "request_refused":
+            raise _refused(attempt, outcome)
         case "budget":
             raise _over_budget(attempt)
         case "unpriced":

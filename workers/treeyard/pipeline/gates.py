@@ -4,15 +4,17 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import NoReturn
 
-from treeyard.base.faults import MustWait, WorkFailed
+from treeyard.base.faults import MustWait, Transient, WorkFailed
 from treeyard.base.masking import mask
+from treeyard.disk.meter import DiskLimit
 from treeyard.gates.checks import check_change, history_is_clean
-from treeyard.gates.protocol import GateFailure
 from treeyard.gates.run import gate_commit, gates_of, run_gates
 from treeyard.gates.target import Trust, target_failure
 from treeyard.git.objects import PathChange, changes_between
 from treeyard.pipeline.attempt import Attempt
+from treeyard.templates.install import undo_unfinished_setup
 from treeyard.templates.seed import seed
 from treeyard_queue.limits import MAX_DIFF_BYTES, RED_MEMORY
 
@@ -66,17 +68,22 @@ def _run_gates(attempt: Attempt, commit: str, tree: str) -> None:
     if not gates or journal.passed == passed:
         return
     attempt.collector.mark_gating(over=False)
+    overflow = failure = None
     try:
         git = attempt.quarantine.git
         seed(attempt.workspace, commit, log.writer("setup"), trusted=False, git=git, target=journal.onto)
         failure = run_gates(
             attempt.workspace, commit, gates, attempt.claim.store, lambda name: log.writer(f"gate:{name}")
         )
+    except DiskLimit as limit:
+        overflow = limit
     finally:
         attempt.collector.mark_gating(over=True)
+    if overflow:
+        _fail_unless_target_overflows_too(attempt, overflow)
     if failure:
         attempt.collector.note_what_gates_left(journal.onto)
-        _wait_if_target_is_red(attempt, failure)
+        _wait_if_target_is_red(attempt, failure.gate)
         secrets = attempt.rules.secrets
         raise WorkFailed(
             "gate_failed",
@@ -86,16 +93,29 @@ def _run_gates(attempt: Attempt, commit: str, tree: str) -> None:
     journal.passed = passed
 
 
-def _wait_if_target_is_red(attempt: Attempt, failure: GateFailure) -> None:
+def _fail_unless_target_overflows_too(attempt: Attempt, overflow: DiskLimit) -> NoReturn:
+    try:
+        undo_unfinished_setup(attempt.workspace)
+        attempt.collector.tidy(attempt.journal.onto)
+        _wait_if_target_is_red(attempt, overflow.gate)
+    except (TargetRed, TargetMoved):
+        raise
+    except (MustWait, Transient, OSError):
+        attempt.log.note("There was no room to try the target alone.")
+    raise overflow
+
+
+def _wait_if_target_is_red(attempt: Attempt, gate: str | None) -> None:
+    """`gate` is the one that the change failed, or None for `setup`."""
     if attempt.claim.contract.fixes_target:
         return
     context, onto = attempt.context, attempt.journal.onto
-    log = attempt.log.writer(f"target:{failure.gate}")
+    log = attempt.log.writer(f"target:{gate or 'setup'}")
     claim, guard = attempt.claim, attempt.workspace.guard
     judge = partial(gate_commit, context, claim.store, guard, onto, onto, logs=lambda _: log)
     doubt = claim.task.round > 1 or claim.is_last_round
     trust: Trust = "a recent pass" if doubt else "any pass"
-    if red := target_failure(context, claim.store, guard, onto, failure.gate, judge, trust=trust):
+    if red := target_failure(context, claim.store, guard, onto, gate, judge, trust=trust):
         if context.mirror.fetch_target() != onto:
             raise TargetMoved("rebasing", "It was on a red commit of the target, and moves to the newest.", 0)
         raise TargetRed(red, onto)

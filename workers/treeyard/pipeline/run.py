@@ -7,10 +7,13 @@ from typing import TypeVar
 
 import structlog
 
+from treeyard.agents import secrets_of
 from treeyard.base.current_job import CurrentJob, working_for
-from treeyard.base.faults import Fatal, MustWait, Stopped, Transient, WorkFailed, transient
+from treeyard.base.faults import Fatal, MustWait, Stopped, Transient, WorkFailed, transient, unexpected
 from treeyard.base.lease_guard import LeaseGuard
+from treeyard.base.masking import mask
 from treeyard.base.retries import retried
+from treeyard.base.secrecy import secrets_in
 from treeyard.base.tasklog import TaskLog, set_aside_logs
 from treeyard.disk.space import disk_full, disk_is_to_blame
 from treeyard.git.watch import RemoteSilent
@@ -20,11 +23,12 @@ from treeyard.pipeline.gates import TargetMoved, TargetRed, run_checks_and_gates
 from treeyard.pipeline.hand_over import push_candidate
 from treeyard.pipeline.journal import flush_kept
 from treeyard.pipeline.provision import provision
-from treeyard.templates.install import resumed_workspace
+from treeyard.templates.install import resumed_workspace, undo_unfinished_setup
 from treeyard.workspace import RepoContext
 from treeyard.workspace.resources import release
 from treeyard_queue.claims import Candidate, Claim
 from treeyard_queue.errors import LeaseLost, RedisUnreachable, TreeyardError
+from treeyard_queue.reasons import Trait, codes_with
 
 Result = TypeVar("Result")
 _LONGEST_BACKOFF = 60
@@ -55,7 +59,7 @@ def run_task(context: RepoContext, claim: Claim, guard: LeaseGuard) -> None:
         except (LeaseLost, RedisUnreachable):
             raise
         except Exception as error:
-            log.note(f"The worker failed: {error!r}")
+            _give_back(claim, log, _internal_error(context, error))
             raise
 
 
@@ -66,9 +70,21 @@ def _attempt(context: RepoContext, claim: Claim, guard: LeaseGuard, log: TaskLog
         try:
             candidate = _stages(Attempt(claim, workspace, log))
         finally:
+            if workspace.disk_use.stopped_a_command:
+                with suppress(TreeyardError, OSError):
+                    undo_unfinished_setup(workspace)
+                workspace.disk_use.note_overflow()
             if not candidate:
                 flush_kept(workspace.root)
     return candidate
+
+
+def _internal_error(context: RepoContext, error: Exception) -> Fatal | Transient:
+    """Another try would meet it again, unless it is one of the faults that tasks wait out."""
+    if isinstance(error, TreeyardError) and error.code in codes_with(Trait.WAITS):
+        return Transient(error.code, error.message)
+    keys = [key for agent in context.settings.agents.values() for key in secrets_of(agent)]
+    return Fatal("internal_error", mask(unexpected(error), (*keys, *secrets_in(context.setup_env, "setup"))))
 
 
 def _stages(attempt: Attempt) -> Candidate | None:

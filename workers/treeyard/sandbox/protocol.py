@@ -44,12 +44,16 @@ class Job:
     """
     checkout: Path | None = None
     """The operator's checkout that the worktree stands for. Shared paths beside it are beside the worktree."""
+    check: Callable[[], float] | None = None
+    """Is called while the command runs, at the latest after the seconds that it returns. Raising ends it."""
 
 
 @dataclass(frozen=True)
 class Exit:
     status: int
     cause: Literal["exited", "timeout", "stalled", "lingered", "limit"] = "exited"
+    limit: str = ""
+    """What it used too much of, in words."""
 
     @property
     def ok(self) -> bool:

@@ -14,6 +14,7 @@ from treeyard.base import process
 from treeyard.base.faults import Stopped, Transient
 from treeyard.base.lease_guard import LeaseGuard, lease_clock
 from treeyard.base.masking import Masker
+from treeyard.sandbox.host.control_group import memory_limit
 from treeyard.sandbox.keeper.plan import STARTED, Plan
 from treeyard.sandbox.protocol import Exit, Job, Output
 from treeyard.settings import Settings
@@ -94,6 +95,7 @@ def plan_for(job: Job, guard: LeaseGuard, settings: Settings) -> Plan:
     plan.locks = tuple(guard.locks)
     plan.deadline_file = str(guard.deadline_file.absolute()) if guard.deadline_file else None
     plan.memory = int(settings.sandbox.memory or 0)
+    plan.memory_group = memory_limit()
     plan.processes = settings.sandbox.processes
     return plan
 
@@ -163,7 +165,7 @@ class Runner:
             while True:
                 # Read first: if we are frozen later in this turn, no unheard suspension lies before it.
                 then = lease_clock()
-                ready = {key.fd for key, _ in selector.select(_TICK)}
+                ready = {key.fd for key, _ in selector.select(self._check())}
                 if self._channel.fileno() in ready and not self._hear():
                     return
                 for pipe in ready & readers.keys():
@@ -173,6 +175,10 @@ class Runner:
                     else:
                         selector.unregister(pipe)
                 self._end_if_due(self._running_time(then))
+
+    def _check(self) -> float:
+        """Returns how long to wait for output."""
+        return min(_TICK, self._job.check()) if self._job.check else _TICK
 
     def _hear(self) -> bool:
         """Take in the keeper's reports, and say whether more will come."""
@@ -243,7 +249,11 @@ class Runner:
             raise Transient("sandbox_failed", _failure(self._streams))
         if limit := self._reports.get("limit"):
             self._output(f"\ntreeyard: the command was ended for using {limit}\n".encode())
-            return Exit(int(status), "limit")
+            return Exit(int(status), "limit", limit)
+        if "starved" in self._reports and self._cause == "exited":
+            raise Transient(
+                "host_fault", "The kernel killed the command, as others had used up the host's memory."
+            )
         return Exit(int(status), self._cause)
 
 

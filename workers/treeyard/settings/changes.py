@@ -42,7 +42,7 @@ _HARMLESS: dict[str, Callable[[Any, Any], bool]] = {
     **dict.fromkeys(("agents.model", "agents.max_concurrent", "agents.stall_timeout"), _any),
     **dict.fromkeys(("keep_tasks", "keep_logs", "disk.idle_ttl", "disk.keep_failed"), _raised),
     **dict.fromkeys(("repos.batch", "agents.daily_budget_usd"), _lowered),
-    **dict.fromkeys(("sandbox.memory", "sandbox.processes"), _lowered),
+    **dict.fromkeys(("sandbox.memory", "sandbox.disk", "sandbox.processes"), _lowered),
 }
 
 

@@ -190,7 +190,9 @@ class SandboxSettings(Written):
     env: Words = ()
     """More variables to pass to every command. They are not treated as secrets."""
     memory: Size | None = None
-    """The most memory that one command and its children may use."""
+    """The most memory that one command and its children may use. Default: all but the last of the host's."""
+    disk: Size | None = Field(None, gt=0)
+    """The most that one task may write. Default: a task is stopped only if it is filling the disk."""
     processes: int | None = Field(None, ge=1)
     """The most processes that one command may have."""
 

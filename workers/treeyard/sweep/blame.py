@@ -19,7 +19,8 @@ def cause(task: Task, parent: str, verdict: Verdict) -> Literal["own", "race", "
     """
     if parent == task.base:
         return "own"
-    return "race" if verdict.gate in task.gates and not task.races else "unknown"
+    passed_it = verdict.gate in task.gates and verdict.code != "disk_limit"
+    return "race" if passed_it and not task.races else "unknown"
 
 
 def mends_target(task: Task) -> bool:
@@ -94,4 +95,5 @@ class Blame:
             f"It failed in the sweep, {where}. {verdict.summary}",
             feedback.for_failure(self.sweeper, car.task, car.parent, verdict),
             race=race,
+            fatal=verdict.code == "disk_limit" and not race,
         )

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from treeyard.base.current_job import CurrentJob, working_for
-from treeyard.base.faults import Stopped, transient
+from treeyard.base.faults import Stopped, transient, unexpected
 from treeyard.base.lease_guard import LeaseGuard
 from treeyard.identity import confirm_repo
 from treeyard.sweep.blame import Blame
@@ -30,6 +30,8 @@ LONGEST_REST = 30
 REST_PER_TASK = 0.05
 """Each look stacks the waiting tasks again, which should not keep a core busy."""
 MOST_TRAINS = 8
+BUSY = 3
+"""Trains in a row that other people's pushes may cost before the operator is told."""
 
 
 def run_sweep(context: RepoContext, claim: SweepClaim, guard: LeaseGuard) -> None:
@@ -50,7 +52,10 @@ def run_sweep(context: RepoContext, claim: SweepClaim, guard: LeaseGuard) -> Non
                 else transient("host_fault", f"The sweep cannot go on: {error}")
             )
             result = replace(result, again=False, block=Blocked(fault.code, fault.message))
-        block = result.block or Refusals(sweeper).block
+        except Exception as error:
+            claim.release(rest=LONGEST_REST, block=("internal_error", unexpected(error)))
+            raise
+        block = result.block or Refusals(sweeper).block or _busy_target(sweeper)
         claim.release(rest=_rest(context, result), block=(block.code, block.message) if block else None)
 
 
@@ -111,6 +116,17 @@ def _run_train(train: Train) -> SweepResult:
     finally:
         memory = train.sweeper.memory
         memory.outrun = memory.outrun + 1 if train.outrun and not train.landed else 0
+
+
+def _busy_target(sweeper: Sweeper) -> Blocked | None:
+    if sweeper.memory.outrun < BUSY:
+        return None
+    return Blocked(
+        "target_busy",
+        f"Others push to {sweeper.mirror.branch} faster than the gates run: {sweeper.memory.outrun} times in a row "
+        "it moved before a tested commit could land. The sweep keeps trying. Hold other pushes for one run of "
+        'the gates, make the gates quicker, or set land = "branch" and merge the branches as others do.',
+    )
 
 
 def _rest(context: RepoContext, result: SweepResult) -> float:

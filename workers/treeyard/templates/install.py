@@ -155,7 +155,11 @@ def _run(workspace: Workspace, name: str, command: Command, output: Output) -> N
         return
     if disk_is_to_blame(context.settings, str(tail)):
         raise disk_full(name)
-    how = f"exited with status {ended.status}" if ended.cause == "exited" else f"was ended ({ended.cause})"
+    how = (
+        f"exited with status {ended.status}"
+        if ended.cause == "exited"
+        else f"was ended ({ended.limit or ended.cause})"
+    )
     message = f"The {name} command `{shown(command)}` {how}."
     raise WorkFailed("setup_failed", message, f"{message}\n\n{tail}")
 

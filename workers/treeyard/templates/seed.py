@@ -200,6 +200,7 @@ def _seed_anew(request: SeedRequest, seeded: SeedRecord, target: str | None) -> 
     outputs.fill_homes(workspace, template, seeded.home_paths)
     outputs.hide_from_git(workspace, template)
     snapshot.drop_snapshot(workspace)
+    workspace.disk_use.start_afresh()
     return seeded.change(
         root,
         method=method,

@@ -18,6 +18,7 @@ from treeyard.base.stored import Stored
 from treeyard.git.objects import Listing
 from treeyard.sandbox import Exit, Job, Mount, Output
 from treeyard.workspace.context import RepoContext
+from treeyard.workspace.disk_use import DiskUse
 from treeyard_queue.task import Task
 
 RECORD = "workspace.json"
@@ -82,6 +83,7 @@ class Workspace:
         self.context, self.root, self.guard = context, root, guard
         self.pristine: Pristine | None = None
         self.acquired: Acquired | None = None
+        self.disk_use = DiskUse(context.settings, root)
         self._secrets: set[str] = set()
         self._lower: Mapping[str, Path] = {}
         self._pins: dict[Path, Lock] = {}
@@ -151,7 +153,7 @@ class Workspace:
         secrets: tuple[str, ...] = (),
         finished: threading.Event | None = None,
     ) -> Exit:
-        """Run a command in the worktree. `stdin` is a host path."""
+        """Run a command in the worktree. `stdin` is a host path. Raises `DiskLimit` if it writes too much."""
         self.pristine = None
         given = self.acquired.env if self.acquired and role in ("agent", "gate") else {}
         whole, masked = {**given, **(env or {})}, (*secrets, *self.secrets)
@@ -168,7 +170,10 @@ class Workspace:
             self._checkout,
         )
         locks = (*self.guard.locks, *(pin.fileno() for pin in self._pins.values()))
-        return self.context.sandbox.run(job, replace(self.guard, locks=locks), output)
+        with self.disk_use.metered(role) as check:
+            return self.context.sandbox.run(
+                replace(job, check=check), replace(self.guard, locks=locks), output
+            )
 
     @property
     def _checkout(self) -> Path | None:

@@ -223,6 +223,13 @@ local function wake_red_waiters(repo, tip)
   if R('EXISTS', key('red-waiters', repo)) == 1 then defer('red_waiters', repo, tip or false, '0') end
 end
 
+-- End the waits of tasks that stepped aside because a provider refused them. Few do before their agent is held.
+local function wake_refused(codes)
+  for _, id in ipairs(R('ZRANGE', key('delayed'), 0, 999)) do
+    if codes[R('HGET', key('task', id), 'code')] then requeue(load(id)) end
+  end
+end
+
 -- Give tasks that named no repo or agent the fleet's only one. Returns whether more are left.
 local function route_some()
   local names = { repo = names_of('repo'), agent = names_of('agent') }

@@ -85,7 +85,9 @@ def read(event: Event, report: Report) -> None:
         case {"type": "assistant", "error": str(error)}:
             limit = (event.get("api_error_params") or {}).get("rate_limit_info") or {}
             wait = limit["resetsAt"] - time.time() if "resetsAt" in limit else None
-            status = _STATUS.get(error) or event.get("api_error_status")
+            status = event.get("api_error_status")
+            # It calls a 403 a failure to authenticate, though that may be about this request alone.
+            status = status if status == 403 else _STATUS.get(error) or status
             report.failed(failure_of(_text(event["message"]["content"]), status, wait))
         case {"type": "assistant"}:
             for block in event["message"]["content"]:

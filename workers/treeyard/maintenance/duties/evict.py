@@ -16,8 +16,8 @@ from treeyard.maintenance.duty import DutyContext
 from treeyard.maintenance.kept import kept_workspaces, reconstructible_in
 from treeyard.templates.seed import note_eviction
 from treeyard.templates.template import shared_templates
+from treeyard.workspace.disk_use import shortage_of, space_for_tasks
 from treeyard.workspace.workspace import RECORD, last_used
-from treeyard_queue.units import format_size
 
 _BARE = "bare"
 """Marks a workspace in which nothing was left to evict, which saves asking git again every minute."""
@@ -44,12 +44,9 @@ def run(duty: DutyContext) -> None:
     for each in evicted:
         duty.did(each.path, each.reason, each.size)
     duty.count("evicted_bytes", sum(each.size for each in evicted))
-    if (left := space_on(home.path, disk.floor)).low and not duty.dry_run:
-        duty.note(
-            "disk_budget",
-            f"{format_size(left.free)} is free, below the floor of {format_size(left.floor)}, so this host "
-            "claims no tasks. Free some space, or lower disk.floor.",
-        )
+    if space_for_tasks(duty.settings).low and not duty.dry_run:
+        shortage = shortage_of(duty.settings, space_on(home.path, disk.floor))
+        duty.note("disk_budget", f"The disk is below the floor, so this host claims no tasks. {shortage}")
 
 
 def _known_bare(root: Path) -> bool:

@@ -2,12 +2,14 @@
 
 import os
 
+from .memory import put_first_in_line
 from .plan import Plan
 
 
 def main(channel: int) -> None:
     try:
         plan = Plan.receive(channel)
+        put_first_in_line()
         for descriptor in (channel, *plan.locks):
             os.set_inheritable(descriptor, False)
         if plan.bwrap:

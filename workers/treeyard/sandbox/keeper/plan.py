@@ -15,6 +15,8 @@ class Plan:
     locks: tuple[int, ...] = ()
     deadline_file: str | None = None
     memory: int | None = None
+    memory_group: tuple[int, str] | None = None
+    """The limit of the worker's control group, and its memory.stat."""
     processes: int | None = None
 
     folder: str = "/"

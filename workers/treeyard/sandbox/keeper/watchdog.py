@@ -5,10 +5,12 @@ import select
 import time
 
 from .kernel import signal
+from .memory import HostMemory, used_by
 from .plan import Plan
 
 _CLOCK = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
 _TICK = 0.05
+_HOST_TICK = 0.2
 _GRACE = 3.0
 _SHORT_GRACE = 1.0
 """For daemons that outlive the command, and after the worker's death, when a successor is waiting."""
@@ -40,6 +42,9 @@ class Watchdog:
         self.grace: float | None = None
         """Set once the command is to end."""
         self.first = 0
+        self.status = 0
+        self.memory = HostMemory(plan.memory_group)
+        self.memory_read_at = _now()
         self.signals, wake = os.pipe()
         os.set_blocking(wake, False)
         signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
@@ -61,16 +66,20 @@ class Watchdog:
         except BaseException:
             self.processes.send(signal.SIGKILL)
             raise
-        return self._end()
+        by_itself = not self.first
+        self._end()
+        if by_itself and self.status and (verdict := self.memory.verdict(self.status)):
+            self.plan.report(*verdict)
+        return None
 
     def _watch(self) -> None:
         measured = _now()
         while self._reap() and self.first and self.grace is None:
             if not self._keep_to_lease():
                 self.processes.send(signal.SIGSTOP)
-            elif (self.plan.memory or self.plan.processes) and _now() - measured >= _TICK:
+            elif _now() - measured >= _TICK:
                 measured = _now()
-                if over := excess(self.processes.members(), self.plan):
+                if over := self._excess():
                     self.plan.report("limit", over)
                     self._end_within(0)
                     return
@@ -78,6 +87,16 @@ class Watchdog:
             self._wait(left if 0 < left < _TICK else _TICK)
         if not self.first:
             self._end_within(_SHORT_GRACE)
+
+    def _excess(self) -> str | None:
+        if (self.plan.memory or self.plan.processes) and (
+            over := excess(self.processes.members(), self.plan)
+        ):
+            return over
+        if _now() - self.memory_read_at < _HOST_TICK:
+            return None
+        self.memory_read_at = _now()
+        return self.memory.excess(self.processes.members()) if self.memory.is_short() else None
 
     def _end(self) -> None:
         """TERM, then KILL. Without the lease there is no grace: its slot may be another's by now."""
@@ -135,7 +154,8 @@ class Watchdog:
                 return True
             if pid == self.first:
                 code = os.waitstatus_to_exitcode(status)
-                self.plan.report("status", code if code >= 0 else 128 - code)
+                self.status = code if code >= 0 else 128 - code
+                self.plan.report("status", self.status)
                 self.first = 0
 
 
@@ -147,22 +167,6 @@ def excess(members: list[int], plan: Plan) -> str | None:
     """Which limit is passed, in words for the log. Sampling needs no control group, so it works for any user."""
     if plan.processes and len(members) > plan.processes:
         return f"more than {plan.processes} processes (sandbox.processes)"
-    # Resident sizes are cheap to read but count shared pages once for each process.
-    if (
-        plan.memory
-        and _total(members, "status", (b"RssAnon:", b"RssShmem:")) > plan.memory
-        and _total(members, "smaps_rollup", (b"Pss_Anon:", b"Pss_Shmem:")) > plan.memory
-    ):
+    if plan.memory and used_by(members, exactly=False) > plan.memory < used_by(members, exactly=True):
         return f"more than {plan.memory / 2**20:.0f} MiB of memory (sandbox.memory)"
     return None
-
-
-def _total(members: list[int], name: str, fields: tuple[bytes, ...]) -> int:
-    total = 0
-    for pid in members:
-        try:
-            with open(f"/proc/{pid}/{name}", "rb") as file:
-                total += sum(int(line.split()[1]) * 1024 for line in file if line.startswith(fields))
-        except OSError:
-            continue
-    return total
