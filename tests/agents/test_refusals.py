@@ -95,6 +95,7 @@ def test_a_request_that_is_too_large_holds_nobody_and_fails_with_the_providers_w
     assert "Request too large" in task.reason.message
 
 
+@pytest.mark.slow
 def test_resume_ends_the_wait_of_a_task_that_stepped_aside(yard):
     add(yard, "one", "plain", replaying("claude", "401").replace("401", "403"))
     yard.run_task()

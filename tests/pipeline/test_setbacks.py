@@ -35,6 +35,7 @@ def test_the_agent_is_told_of_a_rule_on_files_at_the_candidates_ref(yard):
     assert git(yard.target, "for-each-ref", "refs/treeyard") == ""
 
 
+@pytest.mark.slow
 def test_a_title_that_the_remote_refuses_fails_its_task_once_another_has_passed(yard):
     refuse(yard, TYPED)
     yard.add("untyped", "touch a")
@@ -46,6 +47,7 @@ def test_a_title_that_the_remote_refuses_fails_its_task_once_another_has_passed(
     assert "name a type" in task.reason.message
 
 
+@pytest.mark.slow
 def test_a_remote_that_refuses_every_new_commit_fails_no_task(yard):
     hook = refuse(
         yard, 'for new in $(git rev-list "$3" --not --all); do echo "$new is unsigned"; exit 1; done'
@@ -69,6 +71,7 @@ def test_a_task_waits_for_a_target_that_is_away_and_says_what_replaced_it(yard):
     assert {"first", "second"} <= set(yard.files("trunk"))
 
 
+@pytest.mark.slow
 def test_a_task_that_finds_the_target_red_comes_back_when_that_is_next_looked_at(make_inline_yard):
     yard = make_inline_yard(gates={"never": "false"})
     yard.add("one", "touch a")

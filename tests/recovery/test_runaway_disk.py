@@ -33,6 +33,7 @@ def assert_host_goes_on(yard):
     assert yard.run("good", "touch good").state == "landed"
 
 
+@pytest.mark.slow
 def test_sandbox_disk_counts_all_rounds_and_a_retry_starts_afresh(make_inline_yard):
     yard = make_inline_yard(sandbox={"disk": "3 MiB"}, gates={"third": "test -e 3"})
     script = (

@@ -52,7 +52,7 @@ def bare(tmp_path):
     return Repository(tmp_path / "copy", operator_config=True, env={"no_proxy": "*"})
 
 
-@pytest.mark.parametrize("scheme", ["git", "http", "https", "ssh"])
+@pytest.mark.parametrize("scheme", ["git", *(pytest.param(each, marks=pytest.mark.slow) for each in ("http", "https", "ssh"))])
 def test_a_stall_is_shown_and_then_given_up(tmp_path, silent, scheme):
     shown = []
     ssh = {"GIT_SSH_COMMAND": "ssh -F /dev/null -o BatchMode=yes"}
@@ -62,6 +62,7 @@ def test_a_stall_is_shown_and_then_given_up(tmp_path, silent, scheme):
     assert hangs_up(silent.accept()[0])
 
 
+@pytest.mark.slow
 def test_a_local_source_that_hangs_is_given_up_with_all_that_git_started(tmp_path):
     source, pid = make_repo(tmp_path / "source"), tmp_path / "pid"
     stubborn = f"--upload-pack=trap '' TERM; echo $$ >{pid}; exec sleep 600 #"
@@ -72,6 +73,7 @@ def test_a_local_source_that_hangs_is_given_up_with_all_that_git_started(tmp_pat
         until(lambda: left.status() == psutil.STATUS_ZOMBIE, timeout=5)
 
 
+@pytest.mark.slow
 def test_a_slow_transfer_goes_on(tmp_path, monkeypatch):
     monkeypatch.setattr(watch, "STALL", 1.2)
     source = make_repo(tmp_path / "source")

@@ -92,6 +92,7 @@ def test_refused_branches_do_not_keep_the_next_from_being_published(make_harness
     ]
 
 
+@pytest.mark.slow
 def test_a_push_that_is_cut_short_stays_on_record(harness, tmp_path, monkeypatch):
     monkeypatch.setattr(watch, "GRACE", 0)
     hook = harness.hook("post-receive", f"touch {tmp_path}/pushed; exec sleep 600")

@@ -53,6 +53,7 @@ def test_a_target_that_outruns_the_gates_is_named_until_a_train_lands(harness):
     assert (harness.landed(), harness.block) == (["one"], None)
 
 
+@pytest.mark.slow
 def test_the_sweep_waits_for_a_target_that_is_away(harness):
     harness.ready("one")
     git(harness.origin, "branch", "-m", "main", "old")

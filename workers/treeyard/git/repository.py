@@ -14,7 +14,7 @@ from treeyard.git.watch import StopWatch, TransferWatch
 _TRANSPORT = ("GIT_SSH", "GIT_SSL_", "GIT_ASKPASS", "GIT_PROXY_", "GIT_HTTP_", "GIT_CONFIG_", "GIT_EXEC_PATH")
 _UNATTENDED = {"GIT_TERMINAL_PROMPT": "0", "GIT_PAGER": "cat", "GIT_EDITOR": "true", "LC_ALL": "C"}
 _NO_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
-_TRANSFERS = ("clone", "fetch", "ls-remote", "push")
+_TRANSFERS = ("clone", "fetch", "lfs", "ls-remote", "push")
 TIMEOUT = 1800
 
 
