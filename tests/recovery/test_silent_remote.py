@@ -52,7 +52,9 @@ def bare(tmp_path):
     return Repository(tmp_path / "copy", operator_config=True, env={"no_proxy": "*"})
 
 
-@pytest.mark.parametrize("scheme", ["git", *(pytest.param(each, marks=pytest.mark.slow) for each in ("http", "https", "ssh"))])
+@pytest.mark.parametrize(
+    "scheme", ["git", *(pytest.param(each, marks=pytest.mark.slow) for each in ("http", "https", "ssh"))]
+)
 def test_a_stall_is_shown_and_then_given_up(tmp_path, silent, scheme):
     shown = []
     ssh = {"GIT_SSH_COMMAND": "ssh -F /dev/null -o BatchMode=yes"}
