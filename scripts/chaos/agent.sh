@@ -23,6 +23,7 @@ done
 quality=good
 case $twist.$TREEYARD_ROUND in
 red.1 | red-in-sweep.1) quality=$twist ;;
+runaway.*) yes "still trying" >"$TMPDIR/debug.log" ;;
 ledger.*)
     # These tasks all add to the end of one file, and so conflict. Dropping the markers keeps both sides.
     sed -n '/^t/p' ledger >ledger.new

@@ -17,6 +17,9 @@ from typing import Any, NamedTuple
 GATES = ("red", "red-in-sweep")
 LONGEST_TICK = 1.0
 """A command that wrote nothing for longer was suspended."""
+LONGEST_SILENCE = 90
+"""Seconds. Longer than any fault lasts, with the time that TCP and a lease take to notice its end."""
+_ROUTINE = ("no_slot", "waiting_for", "conflict")
 _UNDER_WAY = ("queued", "running", "review", "merging")
 Records = dict[str, list[list[str]]]
 
@@ -89,6 +92,8 @@ def lost(seen: Evidence) -> Iterator[str]:
         if name in seen.landings:
             if terms["in_ledger"] and name not in seen.ledger:
                 yield f"{name} landed, but its line is gone from the ledger"
+        elif terms["runs_away"] and task.get("code") == "disk_limit":
+            continue
         elif name not in seen.run["cancelled"] and task["state"] not in _UNDER_WAY:
             yield f"{name} is not on the target; the queue says {task['state']}: {task['why']}"
     yield from (
@@ -123,8 +128,12 @@ def ungated_tips(seen: Evidence) -> Iterator[str]:
     for at, gate, commit, branch in seen.records["passed"]:
         if branch == "main":
             passes[commit, gate].append(int(at))
-    for tip, pushed_at in seen.tips:
-        if missed := [gate for gate in GATES if not any(at <= pushed_at for at in passes[tip, gate])]:
+    for tip, pushed_at in (each for each in seen.tips if each[0] not in seen.run["pushed"]):
+        gated_at = min(passes[tip, GATES[0]], default=pushed_at)
+        added = [gate for gate, saved_at in seen.run["added_gates"].items() if saved_at < gated_at]
+        if missed := [
+            gate for gate in (*GATES, *added) if not any(at <= pushed_at for at in passes[tip, gate])
+        ]:
             yield f"{tip} became the target without having passed {' and '.join(missed)} in a clean checkout"
 
 
@@ -133,6 +142,29 @@ def stuck(seen: Evidence) -> Iterator[str]:
     return (
         f"{name} is {task['state']}: {task['why']}" for name, task in tasks if task["state"] in _UNDER_WAY
     )
+
+
+def waited_silently(seen: Evidence) -> Iterator[str]:
+    """A task that stood still for long with no reason, or with one that `status` did not show."""
+    since: dict[tuple[str, ...], float] = {}
+    told = set()
+    for look in seen.run["looks"]:
+        silent = {
+            (name, state, updated, str(code), str(state == "merging" and look["tip"]))
+            for name, (state, updated, code) in look["waiting"].items()
+            if code not in (*_ROUTINE, *look["blockers"])
+        }
+        since = {wait: since.get(wait, look["at"]) for wait in silent}
+        for name, state, _, code, _ in (
+            wait for wait, at in since.items() if look["at"] - at > LONGEST_SILENCE
+        ):
+            if name not in told:
+                told.add(name)
+                yield f"{name} was {state} until {look['at']:.0f} for {code}; status showed {look['blockers']}"
+
+
+def ran_unasked(seen: Evidence) -> Iterator[str]:
+    return (f"the {hook} hook of a config that nobody applied" for (hook,) in seen.records["unasked"][:1])
 
 
 def unreleased(records: Records) -> list[str]:
@@ -193,7 +225,18 @@ def missing_faults(seen: Evidence) -> Iterator[str]:
         yield f"only {len(seen.run['faults'])} found a victim, of the {seen.run['least_faults']} that a run needs"
 
 
-CHECKS = (lost, landed_twice, landed_wrongly, ungated_tips, stuck, leaked, over_the_cap, ran_in_two_places)
+CHECKS = (
+    lost,
+    landed_twice,
+    landed_wrongly,
+    ungated_tips,
+    ran_unasked,
+    stuck,
+    waited_silently,
+    leaked,
+    over_the_cap,
+    ran_in_two_places,
+)
 
 
 def findings(seen: Evidence) -> dict[str, list[str]]:

@@ -7,12 +7,14 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import psutil
 
 from scripts.chaos import checker, plan
 from scripts.chaos.faults import NoVictim, Saboteur
+from scripts.chaos.operations import Operator
 from scripts.chaos.user import User, insist
 from scripts.chaos.world import World, title
 from treeyard_queue import Client
@@ -26,6 +28,7 @@ _TIDYING = 90
 """Seconds for owed `release` hooks, which a duty looks for each minute."""
 _DRAINING = 60
 _AIMS = 5
+_LOOK_EVERY = 5
 
 
 def clock() -> float:
@@ -45,6 +48,9 @@ class Conductor:
         self._world, self._size, self._seed = world, size, seed
         self._client = Client(world.hub.redis_url)
         self._user = User(self._client, plan.orders(size, seed))
+        self._operator = Operator(world, self._user)
+        self._looks: list[dict[str, object]] = []
+        self._looked_at = 0.0
         self._struck: list[dict[str, object]] = []
         self._began = self._told_at = clock()
         self._planned, self._ended = 0.0, 0
@@ -86,10 +92,14 @@ class Conductor:
             future.result()
 
     def _strike(self, fault: plan.Fault) -> None:
-        saboteur = Saboteur(self._world, fault)
-        # A command may end between being chosen and being killed.
-        for _ in range(_AIMS if fault.kind == "kill-command" else 1):
-            with suppress(NoVictim), saboteur.strike() as victim:
+        strike = (
+            partial(self._operator.strike, fault)
+            if fault.kind in Operator.KINDS
+            else Saboteur(self._world, fault).strike
+        )
+        # A command may end between being chosen and being killed, and the target may move under a push.
+        for _ in range(_AIMS if fault.kind in ("kill-command", "push-to-target") else 1):
+            with suppress(NoVictim), strike() as victim:
                 self._struck.append(
                     {"at": clock(), "kind": fault.kind, "seconds": fault.seconds, "victim": victim}
                 )
@@ -100,6 +110,8 @@ class Conductor:
         time.sleep(0.25)
         self._user.act(self._planned)
         counts = insist(self._client.status).tasks["app"]
+        if clock() - self._looked_at > _LOOK_EVERY:
+            self._look()
         self._ended = sum(counts.get(state, 0) for state in ENDED)
         if clock() - self._told_at > 20:
             self._told_at = clock()
@@ -107,6 +119,23 @@ class Conductor:
                 f"{clock() - self._began:4.0f} s: {len(self._struck)} faults, {self._ended} tasks ended",
                 flush=True,
             )
+
+    def _look(self) -> None:
+        """Note what an operator would be told of each task that waits."""
+        tasks, status = self._user.tasks(), insist(self._client.status)
+        self._looked_at = clock()
+        self._looks.append(
+            {
+                "at": self._looked_at,
+                "tip": status.sweeps["app"].tip,
+                "blockers": [blocker.code for blocker in status.blockers],
+                "waiting": {
+                    task.id: [task.state, str(task.updated_at), task.reason and task.reason.code]
+                    for task in tasks
+                    if task.state in ("queued", "merging")
+                },
+            }
+        )
 
     def _settle(self) -> None:
         calm_since = moved_at = clock()
@@ -153,15 +182,23 @@ class Conductor:
             "least_faults": size.least_faults,
             "faults": self._struck,
             "accepted": {
-                name: {"after": order.contract.after, "in_ledger": order.contract.prompt.endswith("ledger")}
+                name: {
+                    "after": order.contract.after,
+                    "in_ledger": order.contract.prompt.endswith("ledger"),
+                    "runs_away": order.runs_away,
+                }
                 for name, order in user.accepted.items()
             },
             "cancelled": user.cancelled,
+            "pushed": self._operator.pushed,
+            "added_gates": self._operator.added_gates,
+            "looks": self._looks,
             "retried": user.retried,
             "tasks": {
                 task.id: {
                     "state": task.state,
                     "commit": task.commit,
+                    "code": task.reason and task.reason.code,
                     "why": task.reason and task.reason.message,
                 }
                 for task in tasks

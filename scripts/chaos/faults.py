@@ -145,16 +145,15 @@ def _powered_off(host: Host) -> Iterator[str]:
 
 @contextmanager
 def _redis_killed(hub: Hub) -> Iterator[str]:
-    with hub.tending_redis:
-        hub.redis.kill()
-        hub.redis.wait()
+    with hub.changing_redis:
+        hub.stop_redis()
         yield "redis"
         hub.start_redis()
 
 
 @contextmanager
 def _redis_frozen(hub: Hub) -> Iterator[str]:
-    with hub.tending_redis, _frozen("redis", [psutil.Process(hub.redis.pid)]) as victim:
+    with hub.changing_redis, _frozen("redis", [psutil.Process(hub.redis.pid)]) as victim:
         yield victim
 
 

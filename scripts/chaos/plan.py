@@ -12,6 +12,7 @@ LONGEST_LEAD, SLOWDOWN = 80, 4
 """While the plan is this many seconds ahead of the tasks, it runs this many times slower.
 
 Otherwise a busy machine would have all of its faults over with while most tasks were still queued."""
+_RUNAWAY_EVERY = 100
 _BRIEF, _SHORT, _PAST_LEASE = (0.2, 2), (1, 5), (LEASE + 4, LEASE + 8)
 
 # Each kind: how long it lasts, and how many there are in a full run and in a quick one.
@@ -35,6 +36,12 @@ _FAULTS: dict[str, tuple[tuple[float, float], int, int]] = {
     "partition-redis-past-lease": (_PAST_LEASE, 2, 0),
     "partition-remote": ((3, 10), 5, 1),
     "fill-disk": ((3, 8), 10, 1),
+    "break-config": ((3, 8), 5, 1),
+    "loosen-config": ((3, 8), 5, 1),
+    "tighten-config": ((1, 4), 2, 1),
+    "restore-redis": ((3, 8), 3, 1),
+    "fail-over": (_BRIEF, 4, 1),
+    "push-to-target": ((0, 0), 12, 2),
 }
 
 
@@ -51,8 +58,8 @@ class Size:
     """The `max_concurrent` of the slow agent, whose rounds outlast a lease."""
 
 
-FULL = Size("full", tasks=500, slow_tasks=20, seconds=400, least_faults=200, cap=8, slow_cap=2)
-QUICK = Size("quick", tasks=40, slow_tasks=2, seconds=40, least_faults=15, cap=5, slow_cap=2)
+FULL = Size("full", tasks=500, slow_tasks=20, seconds=400, least_faults=225, cap=8, slow_cap=2)
+QUICK = Size("quick", tasks=40, slow_tasks=2, seconds=40, least_faults=20, cap=5, slow_cap=2)
 
 
 @dataclass(frozen=True)
@@ -70,6 +77,11 @@ class Order:
     contract: Contract
     cancel_after: float | None
     """Seconds from its first claim until the user tries to cancel it."""
+
+    @property
+    def runs_away(self) -> bool:
+        """Its agent writes until it is stopped."""
+        return self.contract.prompt.endswith("runaway")
 
 
 def faults(size: Size, seed: int) -> list[Fault]:
@@ -102,8 +114,11 @@ def orders(size: Size, seed: int) -> list[Order]:
         )[0]
         if n < size.slow_cap or (size is FULL and n % (size.tasks // (size.slow_tasks - 1)) == 0):
             terms["agent"], ticks, twist = "slow", (LEASE + 7) * TICKS_A_SECOND, "plain"
+        elif n % _RUNAWAY_EVERY == 17:
+            twist = "runaway"
         if twist == "after":
-            terms["after"] = [order.contract.id for order in made[-3:] if order.cancel_after is None][-1:]
+            landing = [order for order in made[-3:] if order.cancel_after is None and not order.runs_away]
+            terms["after"] = [order.contract.id for order in landing][-1:]
         contract = Contract.model_validate(terms | {"prompt": f"{ticks} {twist}"})
         cancel_after = chance.uniform(0, 4) if twist == "cancel" else None
         made.append(Order(n // wave * wave / size.tasks * size.seconds, contract, cancel_after))

@@ -1,7 +1,9 @@
 """The fleet's user: enqueues, cancels, and keeps a note of every answer."""
 
+import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import TypeVar
 
@@ -29,6 +31,7 @@ class User:
         self.accepted: dict[str, Order] = {}
         self.cancelled: list[str] = []
         self.retried: list[str] = []
+        self._acting = threading.Lock()
 
     @property
     def has_more(self) -> bool:
@@ -37,7 +40,26 @@ class User:
     def tasks(self) -> list[Task]:
         return list(insist(lambda: self._client.store.tasks(list(self.accepted))).values())
 
+    @contextmanager
+    def starting_over(self) -> Iterator[None]:
+        """Around a restore of Redis, which forgets the latest contracts and decisions."""
+        with self._acting:
+            started = insist(lambda: self._client.store.tasks(list(self._to_cancel)))
+            self._to_cancel = {
+                name: at
+                for name, at in self._to_cancel.items()
+                if not (name in started and started[name].attempt)
+            }
+            yield
+            insist(lambda: self._client.enqueue_many(order.contract for order in self.accepted.values()))
+            for task_id in self.cancelled:
+                insist(partial(self._client.cancel, task_id))
+
     def act(self, planned: float) -> None:
+        with self._acting:
+            self._act(planned)
+
+    def _act(self, planned: float) -> None:
         now = time.monotonic()
         if due := [order for order in self._waiting if order.at <= planned]:
             # With the last wave again: that must change nothing.
@@ -52,10 +74,11 @@ class User:
 
     def retry_the_unlucky(self) -> None:
         """A task whose workers are killed often enough is meant to fail. No other failure is excused."""
-        for task in insist(partial(self._client.list, "failed")):
-            if task.reason and task.reason.code == "worker_lost":
-                self.retried.append(task.id)
-                self._unless("wrong_state", partial(self._client.retry, task.id))
+        with self._acting:
+            for task in insist(partial(self._client.list, "failed")):
+                if task.reason and task.reason.code == "worker_lost":
+                    self.retried.append(task.id)
+                    self._unless("wrong_state", partial(self._client.retry, task.id))
 
     def _cancel(self, task_id: str) -> None:
         if self._unless("too_late", partial(self._client.cancel, task_id)):

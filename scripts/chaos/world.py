@@ -1,17 +1,20 @@
 """The machines of a run: a hub with Redis and the git remote, and hosts that are wired to it and share no more."""
 
+import itertools
 import os
 import secrets
 import shutil
 import subprocess
 import sys
 import threading
+import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
+import redis
 
 from scripts.chaos.plan import HOSTS, Size
 
@@ -19,6 +22,7 @@ _HERE = Path(__file__).parent
 # Addresses that are reserved for documentation. Each service has a network, so either can be cut alone.
 NETWORKS = {"redis": "192.0.2", "remote": "198.51.100"}
 _DISK = "size=256m"
+_PORT = 6379
 _ENV = {
     "PATH": os.environ["PATH"],
     "LANG": "C.UTF-8",
@@ -67,11 +71,27 @@ def family(process: psutil.Process) -> list[psutil.Process]:
     return []
 
 
+def _await(condition: Callable[[], object]) -> None:
+    give_up = time.monotonic() + 120
+    while time.monotonic() < give_up:
+        with suppress(redis.RedisError):
+            if condition():
+                return
+        time.sleep(0.05)
+    raise TimeoutError("The failover did not end.")
+
+
+def _is_on_disk(server: redis.Redis) -> bool:
+    facts = server.info("persistence")
+    return not (facts["aof_rewrite_in_progress"] or facts["aof_rewrite_scheduled"])
+
+
 class Hub:
     def __init__(self, folder: Path) -> None:
         self._folder, self._password = folder, secrets.token_hex(12)
         self.redis_url = f"redis://:{self._password}@{NETWORKS['redis']}.1"
-        self.tending_redis = threading.Lock()
+        self.redis_folder, self._ports = folder / "hub" / "redis", itertools.count(_PORT + 1)
+        self.changing_redis, self._pushing = threading.Lock(), threading.Lock()
         call("ip", "link", "set", "lo", "up")
         for name, network in NETWORKS.items():
             # A bridge would otherwise take a port's address, and change it when that port is pulled out.
@@ -81,10 +101,53 @@ class Hub:
         self.start_redis()
 
     def start_redis(self) -> None:
-        options = {"dir": self._folder / "hub", "requirepass": self._password, "save": ""}
-        options |= {"appendonly": "yes", "appendfsync": "always"}
+        self.redis = self._server(self.redis_folder, _PORT)
+
+    def _server(self, folder: Path, port: int, **more: str) -> "subprocess.Popen[bytes]":
+        folder.mkdir(exist_ok=True)
+        options = {"dir": folder, "port": port, "requirepass": self._password, "masterauth": self._password}
+        options |= {
+            "save": "",
+            "appendonly": "yes",
+            "appendfsync": "always",
+            "repl-diskless-sync-delay": 0,
+            **more,
+        }
         words = [word for name, value in options.items() for word in (f"--{name}", str(value))]
-        self.redis = start(self._folder / "logs" / "redis.log", "redis-server", *words)
+        return start(self._folder / "logs" / "redis.log", "redis-server", *words)
+
+    def stop_redis(self) -> None:
+        self.redis.kill()
+        self.redis.wait()
+
+    def fail_over(self) -> "subprocess.Popen[bytes]":
+        """Promote a new replica and give it the address. Returns the old primary, whose clients stay connected."""
+        folder, spare = self._folder / "hub" / f"redis-{secrets.token_hex(4)}", next(self._ports)
+        replica = self._server(folder, spare, replicaof=f"127.0.0.1 {_PORT}")
+        with self._client(_PORT) as old, self._client(spare) as new:
+            _await(lambda: new.info().get("master_link_status") == "up" and _is_on_disk(new))
+            _await(lambda: old.execute_command("FAILOVER"))
+            _await(lambda: old.info("replication").get("master_failover_state") == "no-failover")
+            old.config_set("port", next(self._ports))
+            new.config_set("port", _PORT)
+        demoted, self.redis, self.redis_folder = self.redis, replica, folder
+        return demoted
+
+    def _client(self, port: int) -> redis.Redis:
+        return redis.Redis("127.0.0.1", port, password=self._password)
+
+    def push_to_target(self) -> str | None:
+        """A person's commit, past the queue. None if the sweep got there first."""
+        with self._pushing:
+            call(*self._git, "pull", "-q", "--rebase", "-X", "theirs", self._remote, "main")
+            (self._folder / "hub" / "first" / "notes").write_text(secrets.token_hex(8))
+            call(*self._git, "add", "notes")
+            call(*self._git, "commit", "-q", "-m", "Edit the notes")
+            commit = subprocess.check_output([*self._git, "rev-parse", "HEAD"], env=_ENV, text=True).strip()
+            pushed = subprocess.run(
+                [*self._git, "push", "-q", self._remote, "main"], env=_ENV, capture_output=True
+            )
+            return None if pushed.returncode else commit
 
     def _serve_remote(self) -> None:
         hub = self._folder / "hub"
@@ -95,6 +158,7 @@ class Hub:
         for name in ("agent.sh", "gate.sh"):
             shutil.copy(_HERE / name, first)
         git = ("git", "-c", "user.name=Chaos", "-c", "user.email=chaos@example.invalid", "-C", first)
+        self._git, self._remote = git, remote
         call(*git, "init", "-q", "-b", "main")
         call(*git, "add", "-A")
         call(*git, "commit", "-q", "-m", "Start")
@@ -107,9 +171,11 @@ class Hub:
 
 
 class Host:
-    def __init__(self, folder: Path, name: str, module: str) -> None:
+    def __init__(self, folder: Path, name: str, module: str, config: str) -> None:
         self.name, self._folder, self._module = name, folder, module
         self.disk, self.record = folder / "disks" / name, folder / "records" / name / "record"
+        self.config = folder / f"{name}.toml"
+        self.config.write_text(config)
         self.powering = threading.Lock()
         self._cuts: Counter[str] = Counter()
         self._wiring = threading.Lock()
@@ -140,7 +206,7 @@ class Host:
             *("sh", _HERE / "host.sh", folder, self.name, sys.executable, "-m", self._module, "up"),
             HOME=f"{folder}/disk/user",
             TMPDIR=f"{folder}/disk/tmp",
-            TREEYARD_CONFIG=f"{folder}/treeyard.toml",
+            TREEYARD_CONFIG=str(self.config),
             CHAOS_RECORD=f"{folder}/record/record",
         )
 
@@ -183,10 +249,11 @@ class World:
         for name in ("hub", "logs", "disks", "disk", "records", "record"):
             (folder / name).mkdir()
         self.hub = Hub(folder)
+        self.editing = threading.Lock()
+        """Held by whatever edits the configs, or restarts every host."""
         # Any two hosts can fill the cap, so it binds even while the third is away.
         workers = (size.cap + 1) // 2
         config = _CONFIG.format(redis_url=self.hub.redis_url, size=size, workers=workers, **NETWORKS)
-        (folder / "treeyard.toml").write_text(config)
         self.hosts = [
-            Host(folder, name, "treeyard" if fenced else "scripts.chaos.unfenced") for name in HOSTS
+            Host(folder, name, "treeyard" if fenced else "scripts.chaos.unfenced", config) for name in HOSTS
         ]

@@ -25,13 +25,14 @@ class Run:
         self.lines = ["hook acquired w1", "hook released w1"]
         self.facts = {"caps": {"fleet": 2, "slow": 1}, "least_faults": 1, "faults": [{"kind": "kill-job"}]}
         self.facts |= {"accepted": {}, "tasks": {}, "cancelled": [], "processes": [], "slots": 0}
+        self.facts |= {"pushed": [], "added_gates": {}, "looks": []}
         self.land("t1", in_ledger=True)
         self.ticks("t1", "slow", 10, 10.2, 10.4)
         self.ticks("t2", "brisk", 10.1, 10.3)
 
-    def accept(self, name, state, commit=None, **terms):
-        self.facts["accepted"][name] = {"after": [], "in_ledger": False, **terms}
-        self.facts["tasks"][name] = {"state": state, "commit": commit, "why": None}
+    def accept(self, name, state, commit=None, code=None, **terms):
+        self.facts["accepted"][name] = {"after": [], "in_ledger": False, "runs_away": False, **terms}
+        self.facts["tasks"][name] = {"state": state, "commit": commit, "code": code, "why": None}
 
     def land(self, name, *, gates=checker.GATES, gated_at=0, branch="main", finished=True, **terms):
         run = f"run{len(self.lines)}"
@@ -44,6 +45,18 @@ class Run:
 
     def ticks(self, name, agent, *times):
         self.lines += [f"tick {at} run{len(self.lines)} {name} {agent}" for at in times]
+
+    def wait(self, code, blockers=(), tips="aa"):
+        waiting = {"t9": ["merging", "noon", code]}
+        self.facts["looks"] = [
+            {"at": 100 * n, "tip": tip, "blockers": blockers, "waiting": waiting}
+            for n, tip in enumerate(tips)
+        ]
+
+    def push(self, *, by_person):
+        tip = commit(self.work, {"notes": "x"})
+        git(self.work, "push", "-q", self.remote, "main")
+        self.facts["pushed"] += [tip] * by_person
 
     def findings(self):
         (self.folder / "records/host").mkdir(parents=True)
@@ -79,6 +92,23 @@ CASES = {
     "a gate left out": ("ungated tips", lambda run: run.land("t2", gates=checker.GATES[:1])),
     "gates after the push": ("ungated tips", lambda run: run.land("t2", gated_at=int(time.time()) + 3600)),
     "gates in the agent's workspace": ("ungated tips", lambda run: run.land("t2", branch="treeyard/t2")),
+    "a gate that was added since": ("ungated tips", lambda run: run.facts["added_gates"].update(more=-1)),
+    "a gate that was added later": (None, lambda run: run.facts["added_gates"].update(more=1)),
+    "a person's push": (None, lambda run: run.push(by_person=True)),
+    "a push that nobody made": ("ungated tips", lambda run: run.push(by_person=False)),
+    "a runaway that was stopped": (
+        None,
+        lambda run: run.accept("t2", "failed", None, "disk_limit", runs_away=True),
+    ),
+    "a task that was blamed for the disk": (
+        "lost",
+        lambda run: run.accept("t2", "failed", None, "disk_limit"),
+    ),
+    "a rewritten hook": ("ran unasked", lambda run: run.lines.append("unasked acquire")),
+    "a wait with no reason": ("waited silently", lambda run: run.wait(None)),
+    "a reason that status lacks": ("waited silently", lambda run: run.wait("target_red")),
+    "a wait that status explains": (None, lambda run: run.wait("target_red", ["target_red"])),
+    "a line that moves": (None, lambda run: run.wait(None, tips="ab")),
     "a task under way": ("stuck", lambda run: run.accept("t2", "merging")),
     "a process": ("leaked", lambda run: run.facts["processes"].append("sleep")),
     "a slot": ("leaked", lambda run: run.facts.update(slots=1)),
