@@ -42,6 +42,14 @@ groups:
         annotations:
           summary: Nothing can land in {{ $labels.repo }}. `treeyard status` says what blocks.
 
+      # A pause is somebody's choice, and a budget or an unmerged branch may rightly last all night.
+      - alert: TreeyardBlocked
+        expr: max by (job, reason) (treeyard_blocked{reason!~"paused|budget|waiting_for"}) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Work is held up by {{ $labels.reason }}. `treeyard status` says what to do.
+
       - alert: TreeyardDiskUnderFloor
         expr: max by (job, host) (treeyard_disk_free_bytes) < max by (job, host) (treeyard_disk_floor_bytes)
         for: 10m

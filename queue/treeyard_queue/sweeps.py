@@ -1,6 +1,6 @@
 """A sweeper's hold on one repo's target, and the moves that it may make with it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Literal
 
 from treeyard_queue.claims import reason
@@ -109,6 +109,10 @@ class SweepClaim:
             risk=risk,
             memory=memory,
         )
+
+    def show_giving_way(self, rivals: Mapping[str, str]) -> None:
+        """Which tasks wait for which other to land first."""
+        self._send("sweep_report", giving_way=dict(rivals))
 
     def show_wait(self, why: tuple[str, str] | None) -> None:
         """Say what blocks this turn of the sweep, as a code and a message, or that nothing does."""

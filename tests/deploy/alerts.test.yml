@@ -125,3 +125,19 @@ tests:
           - exp_labels: {job: t, severity: warning}
             exp_annotations:
               summary: Tasks keep losing their workers. Look for a host that is out of memory or cut off.
+
+  - name: a reason that lasts, but not a pause or one that passes
+    interval: 1m
+    input_series:
+      - {series: 'treeyard_blocked{job="t", instance="a", reason="config_pending"}', values: 1x20}
+      - {series: 'treeyard_blocked{job="t", instance="b", reason="config_pending"}', values: 1x20}
+      - {series: 'treeyard_blocked{job="t", reason="paused"}', values: 1x20}
+      - {series: 'treeyard_blocked{job="t", reason="rate_limited"}', values: 1x5 0x15}
+    alert_rule_test:
+      - {alertname: TreeyardBlocked, eval_time: 10m}
+      - alertname: TreeyardBlocked
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {job: t, reason: config_pending, severity: warning}
+            exp_annotations:
+              summary: Work is held up by config_pending. `treeyard status` says what to do.

@@ -468,6 +468,9 @@ class Queue(RuleBasedStateMachine):
         self.check_landings(tasks, outcomes)
         check_indexes(found, tasks)
         check_lines(found, tasks, outcomes)
+        # A look would finish the backlog, which the next rule should meet as it is.
+        if not self.store.redis.exists("treeyard:backlog"):
+            check_no_silent_wait(self.client, found)
 
     def check_landings(self, tasks, outcomes):
         in_git = Counter(entry.id for entries in self.refs.values() for entry in entries)
@@ -525,6 +528,23 @@ def refusable(*codes):
     except TreeyardError as error:
         if error.code not in codes:
             raise
+
+
+def check_no_silent_wait(client, found):
+    """A task that waits is about to be taken, or has a reason. `status` shows each reason that is a fault."""
+    status = client.status()
+    shown = {blocker.code for blocker in status.blockers}
+    for task in (task for state in ("queued", "merging", "review") for task in client.list(state)):
+        record = found[f"task:{task.id}"]
+        if task.reason is None:
+            assert task.state == "merging" or ("lane" in record and status.slots.in_use < status.slots.limit)
+            assert not (status.sweep_paused if task.state == "merging" else status.paused)
+            assert task.state == "merging" or f"agent {task.agent}" not in {
+                each.subject for each in status.blockers
+            }
+        elif task.reason.resumes_at or task.reason.code != record.get("code"):
+            usual = ("waiting_for", "conflict", *["no_slot"] * (status.slots.limit > 0))
+            assert task.reason.code in (*usual, *shown), (task.reason, status.blockers)
 
 
 def check_indexes(found, tasks):

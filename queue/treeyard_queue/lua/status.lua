@@ -15,18 +15,30 @@ local function blocker(subject, reason)
   blockers[#blockers].subject = subject
 end
 if room_under(TASK_SHARE) < 0 then blocker('redis', REDIS_FULL) end
-if backlog_turn() then
-  blocker('redis', reason_of('backlog', 'A change to many tasks is still being applied, so counts are incomplete.'))
-end
+if backlog_turn() then blocker('redis', BACKLOG) end
 if control.paused then blocker('tasks', lane_block({})) end
 if R('EXISTS', key('state', 'queued')) == 1 and not select(2, served('tasks')) then blocker('tasks', unserved('tasks')) end
 for agent in pairs(catalog().agent) do blocker('agent ' .. agent, hold_on(agent)) end
 
 local waits = {}
-for _, id in ipairs(R('ZRANGE', key('delayed'), 0, 19)) do
-  local t = load(id)
-  if t.code ~= 'target_red' and not waits[t.code] then blocker('tasks', why(t)) end
-  waits[t.code] = true
+for _, shown in ipairs(blockers) do waits[shown.code] = true end
+-- Tasks that could start, but for want of a host that can run them, or of a cap above 0.
+for _, lane in ipairs(R('SMEMBERS', key('lanes'))) do
+  local repo, agent = lane_parts(lane)
+  local block = lane_block({ repo = repo, agent = agent })
+  local of_a_host = block and block == select(2, served('tasks', nil, repo, agent))
+  if block and not waits[block.code] and not of_a_host and (block.code ~= 'no_slot' or cap() == 0) then
+    blocker('tasks', block)
+    waits[block.code] = true
+  end
+end
+-- Of many delayed tasks, a sample from the whole line.
+local delayed = R('ZCARD', key('delayed'))
+for at = 0, delayed - 1, math.max(1, math.ceil(delayed / 100)) do
+  local id = R('ZRANGE', key('delayed'), at, at)[1]
+  local code = R('HGET', key('task', id), 'code') or ''
+  if code ~= 'target_red' and not waits[code] then blocker('tasks', why(load(id))) end
+  waits[code] = true
 end
 
 for _, id in ipairs(R('ZRANGE', key('leases'), 0, 199)) do
@@ -62,10 +74,14 @@ for repo in pairs(tasks) do
   local sweep, waiting = hash(key('sweep', repo)), R('ZCARD', key('merging', repo))
   local block = (waiting > 0 or control.sweep_paused) and sweep_block(repo) or nil
   local red_waiter = R('HRANDFIELD', key('red-waiters', repo))
-  block = block or (red_waiter and why(load(red_waiter))) or nil
+  local red = red_waiter and why(load(red_waiter)) or nil
+  if block and red and block.code ~= red.code then blocker('sweep ' .. repo, red) end
+  block = block or red
   if repo ~= '' then
     sweeps[repo] = { host = sweep.host, tip = sweep.tip, waiting = waiting, blocked = shown_reason(block), train = cjson.decode(sweep.train or '{}') }
     blocker('sweep ' .. repo, block)
+    local unmerged = R('SRANDMEMBER', key('awaited', repo))
+    blocker('tasks', unmerged and reason_of('waiting_for', 'Tasks wait for the branch treeyard/' .. unmerged .. ' to be merged.'))
     tickets.sweep = tickets.sweep + R('LLEN', 'rq:queue:' .. rq_queue('sweep', repo))
   end
 end

@@ -3,6 +3,7 @@
 if not holds_sweep() then return STALE end
 local sweep = key('sweep', A.repo)
 if A.train then R('HSET', sweep, 'train', cjson.encode(A.train)) end
+if A.giving_way then R('HSET', sweep, 'giving_way', cjson.encode(A.giving_way)) end
 if A.risk then R('HSET', sweep, 'risk', tostring(A.risk)) end
 if A.memory then R('HSET', sweep, 'memory', A.memory) end
 if A.tip then

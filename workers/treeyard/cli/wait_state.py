@@ -72,7 +72,7 @@ def _own(task: Task, status: Status) -> WaitState:
         return WaitState.BLOCKED
     if code == "no_workers":
         return WaitState.TROUBLED
-    if task.state == "merging" or code == "target_red":
+    if (task.state == "merging" and code not in ("conflict", "no_slot")) or code == "target_red":
         return _behind_sweep(task, status)
     if code == "conflict" and not (status.ready or status.count("running", "merging")):
         # The task whose turn it is on that path is itself held up.

@@ -26,12 +26,16 @@ RIGHT_OF_WAY_SECONDS = 3600
 _LEAST_PAGE = 16
 
 
-def gives_way(task: Task, paths: Iterable[str], resolving: Mapping[str, Resolver], waited: float) -> bool:
-    """Whether to wait for a task that is resolving one of these paths and has lost often, so that it wins."""
+def gives_way_to(
+    task: Task, paths: Iterable[str], resolving: Mapping[str, Resolver], waited: float
+) -> str | None:
+    """A task to wait for: it is resolving one of these paths and has lost often, so it should win."""
     if mends_target(task) or waited > RIGHT_OF_WAY_SECONDS:
-        return False
+        return None
     rivals = (resolving[path] for path in paths if path in resolving)
-    return any(rival.races >= RIGHT_OF_WAY_RACES and rival.races > task.races for rival in rivals)
+    return next(
+        (rival.id for rival in rivals if rival.races >= RIGHT_OF_WAY_RACES and rival.races > task.races), None
+    )
 
 
 @dataclass
@@ -42,6 +46,7 @@ class Stack:
     landing: Landing
     size: int
     cars: list[TrainCar] = field(default_factory=list)
+    _giving_way: dict[str, str] = field(default_factory=dict)
     _result: SweepResult = field(default_factory=SweepResult)
 
     def fill(self, *, skip: Collection[str], target_red: bool) -> SweepResult:
@@ -59,6 +64,8 @@ class Stack:
             if len(view.ready) < page:
                 break
             seen.update(task.id for task in view.ready)
+        if self._giving_way:
+            sweeper.claim.show_giving_way(self._giving_way)
         return self._result
 
     def _add(self, tasks: Sequence[Task], resolving: Mapping[str, Resolver]) -> None:
@@ -72,7 +79,8 @@ class Stack:
             if rules.turns_away(task, changes):
                 self._result |= SweepResult(again=True)
                 continue
-            if gives_way(task, paths[task.id], resolving, time.time() - _ready_at(task)):
+            if rival := gives_way_to(task, paths[task.id], resolving, time.time() - _ready_at(task)):
+                self._giving_way[task.id] = rival
                 continue
             if block := self.landing.obstacle(changes):
                 self._result |= SweepResult(block=block)

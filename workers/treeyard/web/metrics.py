@@ -148,6 +148,7 @@ def _gauges(status: Status, settings: Settings) -> dict[str, tuple[str, Samples]
     repos = repos_of(status, settings)
     serving = {q: [worker for worker in status.workers if q in worker.queues] for q in get_args(Queue)}
     disks = _disks(status, settings)
+    reasons = {blocker.code for blocker in status.blockers}
     blocked = {repo for repo, sweep in status.sweeps.items() if sweep.blocked}
     return {
         "tasks": (
@@ -170,6 +171,13 @@ def _gauges(status: Status, settings: Settings) -> dict[str, tuple[str, Samples]
         "paused": (
             "1 while an operator has paused a queue.",
             [({"queue": "tasks"}, status.paused), ({"queue": "sweep"}, status.sweep_paused)],
+        ),
+        "blocked": (
+            "1 for each reason that `treeyard status` gives for what holds the fleet up.",
+            [
+                ({"reason": code}, code in reasons)
+                for code in sorted({*reasons, *codes_with(Trait.NEEDS_PERSON)})
+            ],
         ),
         "sweep_blocked": (
             "1 while something keeps a repo's sweep from landing.",

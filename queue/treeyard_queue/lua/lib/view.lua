@@ -4,6 +4,8 @@ local function reason_of(code, message)
   return { code = code, message = message }
 end
 
+local BACKLOG = reason_of('backlog', 'A change to many tasks is still being applied, so counts are incomplete.')
+
 local function unserved(queue, repo, agent)
   local ok, blocked = served(queue, nil, repo, agent)
   if ok then return nil end
@@ -37,6 +39,26 @@ local function lane_block(t)
   end
 end
 
+-- That every worker which could take this task, or its repo's sweep, is at other work.
+local function all_busy(queue, t)
+  local host = queue == 'tasks' and t.lane and select(3, lane_parts(t.lane)) or ''
+  for _, worker in pairs(live_workers()) do
+    local able = set_of(worker.queues)[queue] and (host == '' or worker.host == host) and not worker.blocked[queue]
+      and offers(worker.host, t.repo, queue == 'tasks' and t.agent) and not refusal(worker.host, queue, t.repo)
+    if able and not worker.busy then return nil end
+  end
+  if host ~= '' then return reason_of('no_slot', 'It waits for a worker on host ' .. host .. ', which has its workspace.') end
+  return reason_of('no_slot', 'Every worker that could ' .. (queue == 'tasks' and 'run' or 'land') .. ' it is busy.')
+end
+
+local function giving_way(repo)
+  return cjson.decode(R('HGET', key('sweep', repo), 'giving_way') or '{}')
+end
+
+local function awaiting_sweeper(t)
+  return R('HEXISTS', key('sweep', t.repo), 'holder') == 0 and sweep_is_wanted(t.repo) and all_busy('sweep', t)
+end
+
 local blocks = {}
 
 local function cached(name, work_out, subject)
@@ -46,7 +68,13 @@ end
 
 local function why(t)
   local own = t.code and { code = t.code, message = t.message, resumes_at = tonumber(t.resumes_at) }
-  if t.state == 'merging' then return cached(t.repo, sweep_block, t.repo) end
+  if t.state == 'merging' then
+    local rival = cached('giving way ' .. t.repo, giving_way, t.repo)[t.id]
+    if rival and R('HEXISTS', key('task', rival), 'paths') == 0 then rival = nil end
+    return cached(t.repo, sweep_block, t.repo)
+      or (rival and reason_of('conflict', 'It lets ' .. rival .. ' land first, which has lost several races for the same path.'))
+      or cached('sweeper ' .. t.repo, awaiting_sweeper, t)
+  end
   if t.state ~= 'queued' or t.resumes_at then return own end
   local needs = t.after and R('SRANDMEMBER', key('needs', t.id), 5) or {}
   if #needs > 0 then
@@ -57,6 +85,8 @@ local function why(t)
     return reason_of('conflict', 'It waits its turn: another task is resolving a conflict on the same path.')
   end
   return cached((t.repo or '') .. ' ' .. (t.agent or ''), lane_block, t) or own
+    or (t.lane and cached('busy ' .. t.lane, function() return all_busy('tasks', t) end))
+    or (not t.lane and backlog_turn() and BACKLOG) or nil
 end
 
 local function shown_reason(reason)
