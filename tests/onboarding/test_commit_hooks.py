@@ -109,3 +109,7 @@ def test_a_staged_gate_sees_the_whole_change_and_lets_no_unformatted_file_land(m
     assert "changed these files" in yard.run("untidy", "echo 'x  ' > a", max_rounds=1).reason.message
     assert yard.run("tidy", "echo x > a").state == "landed"
     assert yard.landed() == ["tidy"]
+
+
+def test_a_config_in_which_no_hook_can_be_read_is_named():
+    assert proposed({CONFIG: f"Repos:\n{LOCAL}"}).left_out == [f"{CONFIG}: no hook could be read from it"]

@@ -94,3 +94,9 @@ def test_meson_builds_with_its_tests_turned_on_and_is_installed_if_need_be():
     assert " -Dtests=enabled " in recipe(files).gates["build"]
     assert (recipe(files).setup, list(recipe(files).gates)) == ([], ["build", "test"])
     assert "pip install meson" in recipe(files, installed=False).setup_command
+
+
+@pytest.mark.parametrize(("step", "gates"), [("pytest", ["test"]), ("ruff check .", ["lint", "test"])])
+def test_a_linter_that_ci_does_not_run_is_left_out_and_named(step, gates):
+    found = recipe(samples.GROUPS | {".github/workflows/ci.yml": f"jobs: {{a: {{steps: [run: {step}]}}}}"})
+    assert (list(found.gates), "ruff" in str(found.left_out)) == (gates, "lint" not in gates)

@@ -44,6 +44,8 @@ def runners(project: ProjectFiles) -> Iterator[HookRunner]:
             else:
                 as_it_is = False
                 hooks.append(Hook(name, as_written, "`init` cannot install it from PyPI"))
+    if CONFIG in project.files and not any(tables(repo.get("hooks")) for repo in tables(config.get("repos"))):
+        hooks.append(Hook(CONFIG, [[_RUN]], "no hook could be read from it"))
     if lines:
         yield _runner(project, config, hooks, [] if as_it_is else lines)
     elif hooks:

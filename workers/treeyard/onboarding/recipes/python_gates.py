@@ -7,6 +7,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
+from treeyard.onboarding.recipes import ci
 from treeyard.onboarding.recipes.project import ProjectFiles, table
 
 _TEST_FILE = re.compile(r"(tests?/(.*/)?|[^/]+/tests?/|(src/)?[^/]+/(tests?/)?)?(test[^/]*|[^/]*_test)\.py")
@@ -57,10 +58,19 @@ def checks(project: ProjectFiles, pyproject: dict[str, Any], declared: set[str])
         knows_what = named or re.search(r"^\[mypy\][^[]*^(files|packages|modules) *=", ini, re.M)
         paths = _paths_given(project, "mypy", _sources(project))
         found.gates["typecheck"] = "mypy" if knows_what else f"mypy {paths}"
+    _drop_unenforced(found, project)
     _spare_submodules(found, project)
     configured = "pytest" in tools or bool(re.search(r"^\[(tool:)?pytest\]", ini, re.M))
     _add_tests(found, project, declared, configured)
     return found
+
+
+def _drop_unenforced(found: Checks, project: ProjectFiles) -> None:
+    """In a repo that has CI, a linter that nothing runs has usually stopped passing."""
+    for name, command in list(found.gates.items()) if any(ci.steps(project)) else ():
+        if not project.runs(rf"\b{(tool := command.split()[0])}\b"):
+            del found.gates[name]
+            found.left_out.append(f"`{command}`: neither CI nor a hook runs {tool}, so it may not pass")
 
 
 def _spare_submodules(found: Checks, project: ProjectFiles) -> None:
