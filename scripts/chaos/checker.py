@@ -126,7 +126,7 @@ def landed_wrongly(seen: Evidence) -> Iterator[str]:
 def ungated_tips(seen: Evidence) -> Iterator[str]:
     passes = defaultdict(list)
     for at, gate, commit, branch in seen.records["passed"]:
-        if branch == "main":
+        if not branch.startswith("treeyard/"):
             passes[commit, gate].append(int(at))
     for tip, pushed_at in (each for each in seen.tips if each[0] not in seen.run["pushed"]):
         gated_at = min(passes[tip, GATES[0]], default=pushed_at)

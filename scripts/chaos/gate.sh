@@ -6,7 +6,7 @@ branch=$(git symbolic-ref --short HEAD)
 # In a task's own workspace it runs in that task's slot.
 tick() {
     read -r now _ </proc/uptime
-    [ "$branch" = main ] || echo "tick $now $run ${branch#treeyard/} gate" >>"$CHAOS_RECORD"
+    [ "$branch" = "${branch#treeyard/}" ] || echo "tick $now $run ${branch#treeyard/} gate" >>"$CHAOS_RECORD"
 }
 
 tick
