@@ -83,19 +83,26 @@ def run(
     with TemporaryFile() as given, TemporaryFile() as out, TemporaryFile() as err:
         given.write(stdin)
         given.seek(0)
-        child: Any = sh.Command(locate(program, env))(
-            *map(str, argv[1:]),
-            _in=given,
-            _out=out,
-            _err=err,
-            _cwd=str(cwd) if cwd else None,
-            _env=None if env is None else dict(env),
-            _new_session=True,
-            _tty_out=False,
-            _return_cmd=True,
-            _bg=True,
-            _bg_exc=False,
-        )
+        command = sh.Command(locate(program, env))
+        try:
+            child: Any = command(
+                *map(str, argv[1:]),
+                _in=given,
+                _out=out,
+                _err=err,
+                _cwd=str(cwd) if cwd else None,
+                _env=None if env is None else dict(env),
+                _new_session=True,
+                _tty_out=False,
+                _return_cmd=True,
+                _bg=True,
+                _bg_exc=False,
+            )
+        except ValueError as error:
+            # sh expects two numbers from its child, and gets none from one that was killed at once.
+            if "unpack" not in str(error):
+                raise
+            return Finished(-signal.SIGKILL, b"", b"")
         # sh's own `_timeout` polls, which adds 100 ms to every call, and it spares grandchildren.
         over, timed_out = threading.Event(), threading.Event()
         tending = threading.Thread(
