@@ -75,6 +75,22 @@ def test_without_reflinks_nothing_is_copied():
             assert not (target / "deps").exists()
 
 
+def test_a_copy_is_the_same_tree_less_what_is_left_out_and_leaves_nothing_if_it_fails(tmp_path):
+    source, target = tmp_path / "a", tmp_path / "b"
+    write(source, {f"deps/many/{n}": str(n) for n in range(2000)} | {"deps/needless/x": "", "deps/cli": "#!"})
+    (source / "deps/big").write_bytes(big := os.urandom(9 << 20))
+    target.mkdir()
+    with pytest.raises(OSError, match="below its floor"):
+        clone(source, target, ["deps"], copy=True, floor=1 << 60)
+    assert os.listdir(target) == []
+    clone(source, target, ["deps"], copy=True, leave_out=["deps/needless"])
+    assert {path for path, _ in looks(source).items() ^ looks(target).items()} - {"deps"} == {
+        "deps/needless",
+        "deps/needless/x",
+    }
+    assert ((target / "deps/big").read_bytes(), (target / "deps/many/7").read_text()) == (big, "7")
+
+
 def test_unchanged_files_take_the_sources_mtimes_and_changed_ones_outdate_every_output(tmp_path):
     files = {"same/a": "", "edited/b": "", "edited/c": "", "shrunk/d": ""}
     write(tmp_path / "source", files | {"shrunk/gone": ""})

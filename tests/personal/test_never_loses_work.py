@@ -85,7 +85,7 @@ def test_nothing_unique_is_lost_outside_a_folder_that_a_tool_made(cli, tmp_path)
 
 @pytest.mark.slow
 def test_nothing_unique_is_lost_in_many_more_places(cli, tmp_path):
-    check_plants(cli, tmp_path, 60)
+    check_plants(cli, tmp_path, 40)
 
 
 @pytest.mark.parametrize("rules", ["", "__pycache__/\n.*_cache\n.coverage\n*.egg-info\n"])

@@ -85,6 +85,7 @@ def test_gates_run_on_the_dependencies_of_the_agents_lockfile(tmp_path, kind):
         sh(workspace, "echo two >package.json; touch node_modules/stray; echo notes >my.local")
         assert host.before_gates(workspace).method == "setup"
         assert sh(workspace, "ls node_modules; cat node_modules/dep my.local", "gate") == "dep\ntwo\nnotes"
+        assert not (workspace.root / "displaced").exists()
     with host.claim("one") as workspace:
         assert (sh(workspace, "cat node_modules/dep"), host.setups) == ("two", 2)
         sh(workspace, "echo one >package.json")

@@ -7,8 +7,9 @@ import os
 import stat
 import sys
 import tempfile
+import threading
 from collections.abc import Collection, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -149,14 +150,20 @@ class _Cloning:
         ways = min(_PROCESSES, self.files // _WORTH_A_PROCESS)
         if ways < 2:
             return reflinks.clone_files(self._old, self._new, self._batches, self._since, floor)
+        over = threading.Event()
         with ThreadPoolExecutor(ways) as pool:
-            return max(
-                pool.map(self._fill_apart, (self._batches[n::ways] for n in range(ways)), [floor] * ways)
-            )
+            parts = [pool.submit(self._fill_apart, self._batches[n::ways], floor, over) for n in range(ways)]
+            try:
+                return max(part.result() for part in as_completed(parts))
+            finally:
+                # After a failure or Ctrl-C, the rest of a long copy would only be deleted again.
+                over.set()
 
-    def _fill_apart(self, batches: list[reflinks.Batch], floor: int | None) -> int:
+    def _fill_apart(self, batches: list[reflinks.Batch], floor: int | None, over: threading.Event) -> int:
         job = marshal.dumps((self._old, self._new, batches, self._since, floor))
-        done = process.run([sys.executable, "-IS", reflinks.__file__], stdin=job)
+        done = process.run(
+            [sys.executable, "-IS", reflinks.__file__], stdin=job, watch=lambda _: not over.is_set()
+        )
         result = marshal.loads(done.stdout) if done.ok else (errno.EIO, done.complaint)
         if isinstance(result, int):
             return result

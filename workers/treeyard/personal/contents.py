@@ -16,6 +16,12 @@ from treeyard.personal.registry import SetupResult, Worktree
 from treeyard.personal.seed import Seeder, SeedReport
 from treeyard.personal.submodules import Submodules
 
+# With a process for each core, unless the user has chosen a number.
+_CHECK_OUT = """
+workers=$(git config checkout.workers) || workers=0
+exec git -c checkout.workers="$workers" reset -q --hard --no-recurse-submodules
+"""
+
 
 @dataclass(frozen=True)
 class Contents:
@@ -55,7 +61,7 @@ def fill(
     local_files.lend_keys(project, checkout)
 
     def check_out() -> tuple[list[str], list[str]]:
-        checkout.git("reset", "-q", "--hard", "--no-recurse-submodules")
+        checkout.git.script(_CHECK_OUT)
         return (
             (local_files.included(main), local_files.git_hooks(main, checkout.path, say))
             if main.intact

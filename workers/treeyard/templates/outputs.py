@@ -3,7 +3,7 @@
 import os
 import stat
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -20,15 +20,15 @@ from treeyard.workspace.sandboxed_git import ignored_in
 HOMES = ("home", "agent-home")
 
 
-def clear_worktree(workspace: Workspace, seeded: Iterable[str]) -> None:
-    """Remove what would hide new outputs at `seeded` paths, as far as git ignores it.
+def clear_worktree(workspace: Workspace, seeded: Iterable[str], earlier: Collection[str]) -> None:
+    """Remove what would hide new outputs at `seeded` paths, as far as git ignores it. `setup` made `earlier`.
 
     What cannot be made again may hold an agent's edits, so it is kept under `displaced`.
     """
     work, seeded = workspace.work, set(seeded)
     if not seeded:
         return
-    ignored = ignored_in(workspace)
+    ignored = ignored_in(workspace, earlier)
     for path in _overlap(seeded, ignored.reconstructible):
         remove(workspace.context.home, work, path)
     aside = workspace.root / "displaced" / f"{time.time_ns():x}"

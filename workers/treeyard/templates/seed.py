@@ -179,13 +179,13 @@ def _seed_anew(request: SeedRequest, seeded: SeedRecord, target: str | None) -> 
     why = _why(method, template)
     if not (template and template.manifest.movable):
         template = None
-    seeded = seeded.but(method="none")
+    seeded, earlier = seeded.but(method="none"), seeded.paths
     if template:
         seeded = seeded.but(paths=tuple({*seeded.paths, *template.manifest.paths}))
     if not request.fresh or method != "overlay":
         seeded.change(root)
     if not request.fresh:
-        outputs.clear_worktree(workspace, seeded.paths)
+        outputs.clear_worktree(workspace, seeded.paths, earlier)
     if template and method == "reflink":
         try:
             clone(template.tree, workspace.work, template.manifest.paths)
