@@ -1,4 +1,4 @@
-"""A Redis with `maxmemory` and `noeviction`."""
+"""A Redis with `maxmemory`. The margins are wide because Redis 8 counts some megabytes of Lua's garbage as used."""
 
 import secrets
 
@@ -73,21 +73,20 @@ def test_past_the_limit_it_frees_itself_and_keeps_the_diff_that_awaits_review(fl
 
 
 def test_logs_stay_under_the_limit_and_the_oldest_go_first(fleet):
-    set_limit(fleet, limit := used(fleet) + 10 * MIB)
-    for number in range(6):
+    set_limit(fleet, limit := used(fleet) + 14 * MIB)
+    for number in range(7):
         run_and_log(fleet, f"t{number}").fail("budget", "Spent.")
-        assert used(fleet) < 0.8 * limit
+        assert used(fleet) < limit
     assert log_of(fleet, "t0") == ""
-    assert len(log_of(fleet, "t5")) > 1.9 * MIB
+    assert len(log_of(fleet, "t6")) > 1.9 * MIB
 
 
 def test_logs_make_way_for_a_batch(fleet):
-    set_limit(fleet, limit := used(fleet) + 8 * MIB)
-    run_and_log(fleet, "a").fail("budget", "Spent.")
-    assert log_of(fleet, "a")
-    assert len(fleet.client.enqueue_many([Contract(prompt="x") for _ in range(2200)])) == 2200
+    for name in "abcd":
+        run_and_log(fleet, name).fail("budget", "Spent.")
+    set_limit(fleet, limit := used(fleet) + 2 * MIB)
+    assert len(fleet.client.enqueue_many([Contract(prompt="x") for _ in range(2500)])) == 2500
     assert log_of(fleet, "a") == ""
-    assert used(fleet) < limit
     with pytest.raises(TreeyardError, match="maxmemory"):
-        fleet.client.enqueue_many([Contract(prompt="x") for _ in range(2200)])
-    assert (fleet.client.status().count("queued"), used(fleet) < limit) == (2200, True)
+        fleet.client.enqueue_many([Contract(prompt="x") for _ in range(11_000)])
+    assert (fleet.client.status().count("queued"), used(fleet) < limit) == (2500, True)

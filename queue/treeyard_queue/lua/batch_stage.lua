@@ -13,12 +13,16 @@ if refused then
   return refused
 end
 
-local fields = { '#parts', A.part, '#tasks', number(so_far[2]) + #fresh, '#bytes', bytes, '#' .. A.part, cjson.encode(fresh) }
+local part = cjson.encode(fresh)
+local fields = { '#parts', A.part, '#tasks', number(so_far[2]) + #fresh, '#' .. A.part, part }
+-- What is staged counts as used already, and is freed as the tasks are made.
+bytes = bytes - #part
 for _, c in ipairs(fresh) do
-  fields[#fields + 1] = c.id
-  fields[#fields + 1] = cjson.encode({ digest = c.digest, repo = c.repo, agent = c.agent, entry = c.entry })
+  local terms = cjson.encode({ digest = c.digest, repo = c.repo, agent = c.agent, entry = c.entry })
+  fields[#fields + 1], fields[#fields + 2] = c.id, terms
+  bytes = bytes - #c.id - #terms
 end
-R('HSET', batch, unpack(fields))
+R('HSET', batch, '#bytes', bytes, unpack(fields))
 R('EXPIRE', batch, STAGING)
 R('SADD', key('batches'), A.batch)
 return {}
