@@ -123,6 +123,17 @@ def test_it_goes_by_the_last_good_config(yard, damage):
     assert (refs(yard), yard.home.exists()) == (["refs/heads/main"], False)
 
 
+def test_it_clears_up_after_a_push_and_a_landing_whose_workers_died(yard):
+    in_review(yard, "one")
+    yard.client.store.redis.hdel("treeyard:task:one", "candidate")
+    notes, lock = yard.target / ".git/treeyard-landing", yard.target / ".git/index.lock"
+    notes.mkdir()
+    lock.symlink_to(notes / "index")
+
+    yard.cli("purge", "--yes")
+    assert (refs(yard), notes.exists(), lock.is_symlink()) == (["refs/heads/main"], False, False)
+
+
 def test_a_pending_release_runs_and_one_that_fails_keeps_everything(yard):
     release = f"test -e {yard.shared}/mended && echo $TREEYARD_TASK_ID >> {yard.shared}/released"
     yard.config["repos"]["app"]["hooks"] = {"acquire": "true", "release": release}
