@@ -2,10 +2,10 @@
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest
 
-.PHONY: help setup setup-all demo test test-slow test-agents test-conda lint chaos bench docs lock
+.PHONY: help setup setup-all demo test test-slow test-agents test-conda test-containers lint chaos bench docs lock
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-15s %s\n", $$1, $$2 }' Makefile
 
 setup: ## Install system packages and .venv
 	@sh scripts/bootstrap
@@ -28,6 +28,9 @@ test-agents: setup-all ## The real agent CLIs against a stand-in model
 
 test-conda: setup ## Land a task on conda-forge's newest Python and Redis; needs micromamba
 	sh scripts/test-conda $(ARGS)
+
+test-containers: setup ## Build the image and land tasks in the Compose stack, under Podman; needs root
+	sh scripts/test-containers $(ARGS)
 
 lint: setup ## Style, types and import layers
 	$(BIN)/ruff check .

@@ -1,11 +1,14 @@
 # Build from the repo's root: docker build -f deploy/Dockerfile -t treeyard .
-FROM python:3.11-slim-bookworm
+# Debian 13 has Node.js 20, which Gemini CLI needs.
+ARG BASE=debian:trixie-slim
+FROM $BASE
 
 # Debian packages for your repos' own tools, such as "nodejs npm".
 ARG PACKAGES=""
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends \
-        bubblewrap ca-certificates git git-lfs openssh-client slirp4netns tini $PACKAGES \
+    && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends \
+        bubblewrap ca-certificates git git-lfs openssh-client python-is-python3 python3-venv slirp4netns tini \
+        $PACKAGES \
     && rm -rf /var/lib/apt/lists/*
 
 COPY . /usr/src/treeyard

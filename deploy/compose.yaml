@@ -4,13 +4,15 @@ x-treeyard: &treeyard
     context: ..
     dockerfile: deploy/Dockerfile
     args:
+      BASE:
       PACKAGES: ${PACKAGES:-}
   restart: unless-stopped
   cap_drop: [ALL]
   volumes:
+    # A folder, since a mounted file would keep its old text when an editor or git replaces it.
     - type: bind
-      source: ./treeyard.toml
-      target: /etc/treeyard/treeyard.toml
+      source: ./config
+      target: /etc/treeyard
       read_only: true
   depends_on:
     redis:
