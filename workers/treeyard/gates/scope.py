@@ -9,9 +9,11 @@ from pathlib import Path
 from treeyard.base.faults import Transient
 from treeyard.ecosystems.known import DEPENDENCY_FOLDERS
 from treeyard.git.globs import Globs
+from treeyard.git.mirror import Mirror
 from treeyard.git.objects import SYMLINK, PathChange
 from treeyard.git.repository import Repository, join_nul, split_nul
 from treeyard.git.rule_files import IGNORE, RuleFiles, going_by
+from treeyard.git.user_checkout import UserCheckout
 from treeyard.git.user_config import configured_in
 from treeyard.settings import RepoSettings, Settings, shown
 
@@ -33,18 +35,28 @@ DEFAULT_PROTECTED = (
 
 def protected_patterns(settings: Settings, repo: RepoSettings) -> tuple[str, ...]:
     hooks = filter(None, (repo.hooks.acquire, repo.hooks.release, repo.hooks.published))
-    git = configured_in(repo.local_path)
     run_on_host = [
         *_named_by(map(shown, hooks), settings.folder),
-        *_named_by(git.commands, repo.local_path or settings.folder),
-        *git.paths,
         *([settings.file] if settings.file else []),
     ]
+    checkouts = _landed_in(settings, repo)
+    for checkout in checkouts:
+        git = configured_in(checkout)
+        run_on_host += [*_named_by(git.commands, checkout), *git.paths]
     places = {place for path in run_on_host for place in (Path(os.path.normpath(path)), path.resolve())}
-    roots = _checkouts(settings.folder, repo.local_path)
+    roots = _checkouts(settings.folder, repo.local_path) | checkouts
     within = {place.relative_to(root) for place in places for root in roots if root in place.parents}
     named = sorted(str(path) for path in within if path.parts[0] != ".git" and str(path) != "treeyard.toml")
     return tuple(dict.fromkeys((*DEFAULT_PROTECTED, *named, *repo.protected)))
+
+
+def _landed_in(settings: Settings, repo: RepoSettings) -> set[Path]:
+    """The source, and the worktree of it that has the target. That may have config of its own, or a bare source."""
+    if repo.local_path is None:
+        return set()
+    mirror = Mirror.of(settings.state, repo)
+    found = UserCheckout.of_target(mirror) if mirror.path.exists() else None
+    return {repo.local_path, *([found.path] if found else [])}
 
 
 def _checkouts(config_folder: Path, source: Path | None) -> set[Path]:

@@ -78,7 +78,7 @@ class Advance:
         intent, lock = _Intent.load(notes / "intent"), self.git_dir / "index.lock"
         if intent and (notes / "index").exists():
             self._unlock_branch(intent)
-            head = self.git.attempt("rev-parse", "--verify", "--quiet", "HEAD").text
+            head = self.git.look_up("rev-parse", "--verify", "--quiet", "HEAD").text
             if head == intent.old:
                 file_moves.undo(checkout, staging)
             elif head == intent.new and self._index_is_untouched():

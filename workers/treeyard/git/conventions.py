@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from treeyard.base.stored import Stored
+from treeyard.git.config import ListedConfig
 from treeyard.git.repository import Repository, split_nul
 
 # Only what changes git's answers. Nothing here names a program, a path or a credential.
@@ -24,7 +25,6 @@ _CARRIED = re.compile(
 )
 _DRIVER = re.compile(r"merge\..+\.driver")
 _IDLE_DRIVERS = {"true": "true", ":": "true", "exit 0": "true", "false": "false", "exit 1": "false"}
-_INCLUDE = re.compile(r"include(?:if\..+)?\.path")
 _ASK = """
 printf '%s\\0' "$(git rev-parse --path-format=absolute --git-common-dir 2>/dev/null)"
 git config -z --list --show-origin
@@ -128,14 +128,13 @@ def _survey(clone: Path | None) -> _Survey:
         Path(os.environ[name]) for name in ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM") if name in os.environ
     }
     files |= {Path(git_dir, "config")} if git_dir else set()
-    config = {}
-    for origin, entry in zip(fields[::2], fields[1::2], strict=True):
-        key, given, value = entry.partition("\n")
-        files.add(file := folder / origin.removeprefix("file:"))
-        if _INCLUDE.fullmatch(key):
-            files.add(file.parent / os.path.expanduser(value))
-        elif _OF_INTEREST.fullmatch(key):
-            config[key] = without_login(value) if key.endswith(".url") else value if given else "true"
+    listed = ListedConfig.parse(folder, fields)
+    files |= {*listed.files, *listed.included}
+    config = {
+        key: without_login(value) if key.endswith(".url") else value
+        for key, value in listed.settings
+        if _OF_INTEREST.fullmatch(key)
+    }
     return _Survey(git_dir=git_dir, config=config, variables=_variables(), stamps=_stamps(map(str, files)))
 
 

@@ -187,7 +187,7 @@ class LfsRemote:
 
 
 def _folder_in(clone: LocalClone) -> Path:
-    return clone.git_dir / (clone.git.attempt("config", "lfs.storage").text or "lfs")
+    return clone.git_dir / (clone.git.look_up("config", "lfs.storage").text or "lfs")
 
 
 def upload_again(mirror: Mirror, base: str, tip: str) -> None:

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from treeyard.git.repository import Repository, git_dir_of, read_line, split_nul
+from treeyard.git.config import is_true, parse_config
+from treeyard.git.repository import Repository, git_dir_of, read_line
 
 _TRANSPORT = re.compile(r"(?:credential|http|url|protocol|ssh|lfs)\..+|core\.(?:sshcommand|askpass|gitproxy)")
-_TRUE = ("true", "yes", "on", "1")
 
 
 def folder_of(url: str) -> Path | None:
@@ -36,16 +36,6 @@ def config_env(settings: Sequence[tuple[str, str]], after: Mapping[str, str] = o
     for number, (key, value) in enumerate(settings, first):
         env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
     return env
-
-
-def parse_config(listed: bytes) -> list[tuple[str, str]]:
-    """From `git config -z`. A key with no value is true."""
-    rows = (row.partition("\n") for row in split_nul(listed))
-    return [(key, value if has_value else "true") for key, has_value, value in rows]
-
-
-def is_true(value: str | None) -> bool:
-    return (value or "").lower() in _TRUE
 
 
 @dataclass(frozen=True)

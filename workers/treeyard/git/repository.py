@@ -61,6 +61,11 @@ class Repository:
         """Run git, and raise `Transient` if it fails."""
         return self._checked(self.attempt(*args, stdin=stdin, env=env), f"git {args[0]}")
 
+    def look_up(self, *args: str | Path) -> process.Finished:
+        """For a command whose status 1 means "there is none". Raises `Transient` on any other failure."""
+        result = self.attempt(*args)
+        return result if result.status == 1 else self._checked(result, f"git {args[0]}")
+
     def script(
         self, text: str, *args: str | Path, stdin: bytes = b"", env: Mapping[str, str] | None = None
     ) -> process.Finished:

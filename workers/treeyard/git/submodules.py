@@ -10,7 +10,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 from treeyard.base.faults import Fatal, transient
-from treeyard.git.local_clone import LocalClone, is_true, parse_config
+from treeyard.git.config import is_true, parse_config
+from treeyard.git.local_clone import LocalClone
 from treeyard.git.mirror import TARGET_REF, Mirror
 from treeyard.git.objects import GITLINK, Listing, is_plain_file, list_files
 from treeyard.git.repository import Repository, git_dir_of
@@ -72,7 +73,7 @@ def submodules_at(mirror: Mirror, git: Repository, commit: str, files: Listing) 
     """For a commit that is the target's, or is built on one of the target's."""
     if not (pointers := gitlinks(files)):
         return []
-    fork = git.attempt("merge-base", commit, TARGET_REF)
+    fork = git.look_up("merge-base", commit, TARGET_REF)
     # With nothing in common, the target was replaced meanwhile. It is still the one to go by.
     return submodules_of(mirror, pointers, fork.text if fork.ok else TARGET_REF)
 

@@ -36,7 +36,9 @@ class UserCheckout:
         source, ref = mirror.repo.local_path, f"refs/heads/{mirror.branch}"
         if source is None or not source.is_dir():
             return None
-        listed = Repository(source, operator_config=True).attempt("worktree", "list", "--porcelain", "-z")
+        # With `safe.bareRepository`, git uses a bare repo only if it is named outright.
+        env = {} if git_dir_of(source) else {"GIT_DIR": str(source)}
+        listed = Repository(source, operator_config=True, env=env)("worktree", "list", "--porcelain", "-z")
         for record in os.fsdecode(listed.stdout).split("\0\0"):
             first, *facts = record.split("\0")
             path, attached = Path(first.removeprefix("worktree ")), f"branch {ref}" in facts
@@ -146,4 +148,4 @@ class UserCheckout:
         return f"Cannot update the checkout at {self.path}: {complaint}"
 
     def _commit_of(self, ref: str) -> str:
-        return self.git.attempt("rev-parse", "--verify", "--quiet", ref).text
+        return self.git.look_up("rev-parse", "--verify", "--quiet", ref).text

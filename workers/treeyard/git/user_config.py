@@ -5,16 +5,16 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from treeyard.git.config import ListedConfig, parse_config
 from treeyard.git.mirror import Mirror
 from treeyard.git.repository import Repository, split_nul
 
 _ASK = """
-hooks=$(git rev-parse --git-path hooks) || exit 0
+hooks=$(git rev-parse --git-path hooks)
 printf '%s\\0' "$hooks"
 git config -z --list --show-origin
 """
 _RUNS = re.compile(r"core\.fsmonitor|filter\..+\.(?:clean|smudge|process)|hook\..+\.command")
-_INCLUDES = re.compile(r"include(?:if\..+)?\.path")
 
 
 @dataclass(frozen=True)
@@ -27,18 +27,12 @@ class Configured:
 def configured_in(checkout: Path | None) -> Configured:
     if checkout is None or not (checkout / ".git").exists():
         return Configured()
-    fields = split_nul(Repository(checkout, operator_config=True).script(_ASK).stdout)
-    if not fields:
-        return Configured()
-    hooks = checkout / fields[0]
-    paths, commands = [hooks, *(hook for hook in hooks.glob("*") if hook.is_symlink())], []
-    for origin, entry in zip(fields[1::2], fields[2::2], strict=True):
-        key, _, value = entry.partition("\n")
-        if _RUNS.fullmatch(key):
-            commands.append(value)
-        elif _INCLUDES.fullmatch(key):
-            paths.append((checkout / origin.removeprefix("file:")).parent / Path(value).expanduser())
-    return Configured(tuple(paths), tuple(commands))
+    folder, *fields = split_nul(Repository(checkout, operator_config=True).script(_ASK).stdout)
+    hooks, listed = checkout / folder, ListedConfig.parse(checkout, fields)
+    return Configured(
+        (hooks, *(hook for hook in hooks.glob("*") if hook.is_symlink()), *listed.included),
+        tuple(value for key, value in listed.settings if _RUNS.fullmatch(key)),
+    )
 
 
 _FALLBACK = {"name": "Treeyard", "email": "treeyard@localhost"}
@@ -48,8 +42,8 @@ def identity_env(mirror: Mirror) -> dict[str, str]:
     """The operator's git identity, as the variables that give it to a git that reads no config."""
     local = mirror.repo.local_path
     git = Repository(local, operator_config=True) if local and local.is_dir() else mirror.online
-    listed = git.attempt("config", "-z", "--get-regexp", r"^(user|author|committer)\.(name|email)$")
-    config = dict(row.partition("\n")[::2] for row in split_nul(listed.stdout))
+    listed = git.look_up("config", "-z", "--get-regexp", r"^(user|author|committer)\.(name|email)$")
+    config = dict(parse_config(listed.stdout))
     env = {}
     for role in ("author", "committer"):
         for part, fallback in _FALLBACK.items():
