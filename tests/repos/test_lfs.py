@@ -158,3 +158,22 @@ def test_a_file_committed_whole_under_an_lfs_rule_is_no_change(make_served):
     yard = make_served({"whole.bin": "whole\n"})
     assert yard.run("one", "touch whole.bin; echo new > note", allow=["note"]).state == "landed"
     assert yard.show("whole.bin") == "whole"
+
+
+@pytest.mark.parametrize(
+    ("script", "stored"),
+    [
+        (
+            "git mv art/a.bin a.txt; git mv plain b.bin",
+            {"a.txt": "picture\n", "b.bin": pointer("plain\n")},
+        ),
+        pytest.param("git lfs track plain", {"plain": pointer("plain\n")}, marks=pytest.mark.slow),
+        pytest.param("git lfs untrack '*.bin'", {"art/a.bin": "picture\n"}, marks=pytest.mark.slow),
+    ],
+    ids=["moved", "rule added", "rule removed"],
+)
+def test_a_file_that_enters_or_leaves_lfs_unedited_is_stored_by_its_new_rule(make_served, script, stored):
+    yard = make_served({"plain": "plain\n", "legacy.bin": "whole\n"}, gates={})
+    assert yard.run("one", script).state == "landed", yard.log("one")
+    assert {path: yard.show(path) + "\n" for path in stored} == stored
+    assert yard.show("legacy.bin") == "whole"

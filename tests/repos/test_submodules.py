@@ -143,6 +143,20 @@ def test_a_task_moves_a_pointer_and_the_checkout_follows(make_app, tmp_path, how
 
 
 @slow
+def test_a_pointer_waits_for_edits_that_git_was_told_not_to_show(make_app, tmp_path):
+    yard = make_app(gates={})
+    second = commit(yard.lib, {"file": "two\n"})
+    (tmp_path / "config").write_text('[protocol "file"]\nallow = always\n')
+    git(yard.checkout, "config", "submodule.vendor/lib.ignore", "dirty")
+    (yard.checkout / "vendor/lib/file").write_text("mine\n")
+    yard.add("one", f"git update-index --cacheinfo 160000,{second},vendor/lib")
+    yard.run_task()
+    yard.run_sweep()
+    assert pointer(yard) == yard.first
+    assert yard.client.get("one").reason.code == "checkout_blocked"
+
+
+@slow
 @pytest.mark.parametrize("change", ["bumps", "adds", "removes", "absorbs"])
 def test_a_task_is_rebased_on_a_target_that_changes_them(make_app, change):
     yard = make_app(gates={})

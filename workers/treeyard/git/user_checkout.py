@@ -82,7 +82,9 @@ class UserCheckout:
 
     def edits(self) -> dict[str, str]:
         """Tracked paths with staged or unstaged changes, each with the object that the index holds."""
-        listed = self.git("status", "--porcelain=v2", "-z", "--no-renames", "--untracked-files=no")
+        # A submodule's edits stop it from following its pointer, even if git was told not to show them.
+        shown = ("--untracked-files=no", "--ignore-submodules=untracked")
+        listed = self.git("status", "--porcelain=v2", "-z", "--no-renames", *shown)
         rows = (
             row.split(" ", 8 if row[0] == "1" else 10) for row in split_nul(listed.stdout) if row[0] in "1u"
         )

@@ -52,7 +52,7 @@ forget_new_gitlinks() {
 }
 
 # A file that was committed with CRLF before its attributes said `text` looks modified in every checkout.
-# So does one that was committed whole before they said `filter=lfs`.
+# So does one that was committed whole before they said `filter=lfs`, unless this change put it under that rule.
 add_files() {
     ours ls-files -z --modified --eol >"$safe/modified"
     : >"$safe/untouched"
@@ -64,6 +64,11 @@ add_files() {
                 path=${row#*"$0"}
                 case $row in i/crlf* | i/mixed*) how=--filters ;; *) how=${lfs:+blob} ;; esac
                 [ -n "$how" ] || continue
+                if [ "$how" = blob ]; then
+                    [ "$(git rev-parse -q --verify "$onto:$path")" = "$(git rev-parse -q --verify ":0:$path")" ] || continue
+                    [ -f "$GIT_DIR/before" ] || GIT_INDEX_FILE=$GIT_DIR/before git read-tree "$onto"
+                    GIT_INDEX_FILE=$GIT_DIR/before git check-attr --cached filter -- "$path" | grep -q ": lfs$" || continue
+                fi
                 git cat-file "$how" ":0:$path" | cmp -s - "./$path" || continue
                 [ -n "$(git diff-files --summary -- "$path")" ] || printf "%s\0" "$path"
             done' "$(printf '\t')" <"$safe/modified" >"$safe/untouched"
@@ -71,7 +76,19 @@ add_files() {
     [ ! -s "$safe/untouched" ] || ours update-index -z --assume-unchanged --stdin <"$safe/untouched"
     ours add --all --no-warn-embedded-repo
     [ ! -s "$safe/untouched" ] || ours update-index -z --no-assume-unchanged --stdin <"$safe/untouched"
+    [ -z "$lfs" ] || store_by_new_rules
 }
+
+# Git does not read a file again when its rule goes, so what has left LFS would stay a pointer, for good.
+store_by_new_rules() (
+    export GIT_DIR="$safe" GIT_OBJECT_DIRECTORY="$own/objects" GIT_INDEX_FILE="$own/index"
+    GIT_LITERAL_PATHSPECS=0 git diff-index --cached --name-only "$onto" -- ':(glob)**/.gitattributes' >"$safe/rules"
+    [ -s "$safe/rules" ] || return 0
+    git grep --cached -lz '^version https://git-lfs\.github\.com/spec/' >"$safe/pointers" || [ $? = 1 ]
+    git check-attr --stdin -z filter <"$safe/pointers" >"$safe/filters"
+    xargs -0 -r -n 300 sh -c 'while [ $# -gt 2 ]; do [ "$3" = lfs ] || printf "%s\0" "$1"; shift 3; done' sh \
+        <"$safe/filters" | xargs -0 -r git add --renormalize --
+)
 
 collect() {
     [ -f "$own/index" ]
