@@ -87,6 +87,10 @@ def test_a_hooks_file_is_protected_when_the_config_is_in_a_clone_of_the_source(t
         ("mkdir -p .git/hooks; ln -s ../../tools/run .git/hooks/post-index-change", "tools/run"),
         ("git config include.path ../team.gitconfig", "team.gitconfig"),
         ("git config filter.strip.clean 'python tools/run'", "tools/run"),
+        ("git config filter.strip.clean '\"$(git rev-parse --show-toplevel)\"/tools/run'", "tools/run"),
+        ("git config filter.strip.clean '$PWD/tools/run'", "tools/run"),
+        ("git config filter.strip.clean 'python3 -u -m tools.strip'", "tools/strip.py"),
+        ("git config filter.strip.clean '\"/usr/bin/python3\" -m nbstripout'", "nbstripout/__main__.py"),
     ],
 )
 def test_what_git_runs_in_the_checkout_is_protected_since_landing_would_run_it(tmp_path, wiring, path):

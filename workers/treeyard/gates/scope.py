@@ -31,6 +31,9 @@ DEFAULT_PROTECTED = (
     "**/.claude/settings*.json",
     "**/treeyard.toml",
 )
+_AFTER_A_FOLDER = re.compile(r"""(?:[)}`]|\$\w+)"?/([\w./-]+)""")
+"""As in `$(git rev-parse --show-toplevel)/tools/run`."""
+_PYTHON_MODULE = re.compile(r"""python[\d.]*['"]?\s+(?:-\w+\s+)*-m\s*(\w+(?:\.\w+)*)""")
 
 
 def protected_patterns(settings: Settings, repo: RepoSettings) -> tuple[str, ...]:
@@ -69,9 +72,14 @@ def _named_by(commands: Iterable[str], folder: Path) -> Iterator[Path]:
     for text in commands:
         words = re.findall(r"""[^\s;&|<>()'"`=]+""", text)
         quoted = [inside for _, inside in re.findall(r"""(['"])(.+?)\1""", text)]
-        for word in (*words, *quoted):
+        for word in (*words, *quoted, *_AFTER_A_FOLDER.findall(text)):
             if os.path.isfile(folder / word) or (word.startswith("./") and not os.path.isdir(folder / word)):
                 yield folder / word
+        # Python looks in the current folder first, so a new file there would stand in for an installed module.
+        for module in _PYTHON_MODULE.findall(text):
+            path = Path(*module.split("."))
+            yield from (folder / f"{path}.py", folder / path / "__main__.py")
+            yield from (folder / package / "__init__.py" for package in (path, *path.parents[:-1]))
 
 
 def protected_paths(changes: Sequence[PathChange], patterns: Sequence[str]) -> list[str]:
