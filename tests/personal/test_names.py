@@ -71,5 +71,8 @@ def test_a_name_and_the_list_mean_this_repo(cli, repo, monkeypatch):
     monkeypatch.chdir(other.parent)
     assert len(cli("list")) == 3
     assert cli.refused("remove", "src")["code"] == "ambiguous_name"
+    git(repo, "worktree", "add", "-q", "--detach", other.parent / "only")
+    assert cli.refused("remove", "only", "--discard")["code"] == "not_adopted"
+    git(repo, "worktree", "remove", other.parent / "only")
     cli("remove", "only")
     assert (first.exists(), only.exists()) == (True, False)

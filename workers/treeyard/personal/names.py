@@ -111,6 +111,9 @@ def find(given: str, folder: Path, user: UserSettings) -> Worktree:
     try:
         return worktree_at(Path(os.path.realpath(folder / given)), user)
     except (TreeyardError, OSError) as error:
+        # The path of some other checkout must not be taken for a workspace's name.
+        if os.path.lexists(folder / given / ".git"):
+            raise
         project = Project.around_if_any(folder)
         near = worktrees_of(project) if project else all_worktrees(user)
         found = [each for each in near if given in (each.record.asked, each.record.name)]
