@@ -21,8 +21,11 @@ def is_cache(root: Path, path: str) -> bool:
 
 
 def _is_marked(root: Path, folder: str, markers: dict[str, set[str]]) -> bool:
+    # Most folders match no pattern, which one search shows.
+    if not is_named(folder, " ".join(markers)):
+        return False
     wanted = {name for pattern, names in markers.items() if is_named(folder, pattern) for name in names}
-    return bool(wanted and wanted.intersection(names_in(root, folder)))
+    return not wanted.isdisjoint(names_in(root, folder))
 
 
 def _is_unmarked_install(root: Path, folder: str) -> bool:

@@ -56,7 +56,8 @@ def run_setup(
         how = f"took more than {timeout:g} seconds" if status is None else f"exited with status {status}"
         raise TreeyardError("setup_failed", f"The setup command `{shown(command)}` {how}.")
     after = _survey(checkout.path, listed)
-    return Made(after.outputs, dict(after.files.items() - before.files.items()))
+    changed = after.files.items() - before.files.items()
+    return Made(after.outputs, {path: stamp for path, stamp in changed if not is_cache(checkout.path, path)})
 
 
 def _follow(child: process.Child, log: IO[bytes], timeout: float, say: Callable[[str], None]) -> int | None:
@@ -120,7 +121,7 @@ def _survey(root: Path, listed: Sequence[str]) -> Made:
             for entry in entries:
                 path = prefix + entry.name
                 if not entry.is_dir(follow_symlinks=False):
-                    files += [] if is_cache(root, path) else [path]
+                    files.append(path)
                 elif path in globs or made_by_a_tool(root, path):
                     outputs.append(path)
                 elif not is_cache(root, f"{path}/"):
