@@ -47,7 +47,7 @@ LOG_SHARE = 0.75
 """Logs are dropped while more than this share of Redis's `maxmemory` is in use."""
 TASK_SHARE = 0.95
 """New tasks are refused past this share. The rest is for the records of those that run."""
-TASK_BYTES = 1000
+TASK_BYTES = 850
 AFTER_BYTES = 300
 """Redis's memory for a new task, apart from its contract, and for each id in its `after`."""
 

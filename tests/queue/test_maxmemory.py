@@ -88,5 +88,5 @@ def test_logs_make_way_for_a_batch(fleet):
     assert len(fleet.client.enqueue_many([Contract(prompt="x") for _ in range(2500)])) == 2500
     assert log_of(fleet, "a") == ""
     with pytest.raises(TreeyardError, match="maxmemory"):
-        fleet.client.enqueue_many([Contract(prompt="x") for _ in range(11_000)])
+        fleet.client.enqueue_many([Contract(prompt="x") for _ in range(14_000)])
     assert (fleet.client.status().count("queued"), used(fleet) < limit) == (2500, True)

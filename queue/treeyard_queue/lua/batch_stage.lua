@@ -20,7 +20,7 @@ bytes = bytes - #part
 for _, c in ipairs(fresh) do
   local terms = cjson.encode({ digest = c.digest, repo = c.repo, agent = c.agent, entry = c.entry })
   fields[#fields + 1], fields[#fields + 2] = c.id, terms
-  bytes = bytes - #c.id - #terms
+  bytes = bytes - #c.id - #terms - 64
 end
 R('HSET', batch, '#bytes', bytes, unpack(fields))
 R('EXPIRE', batch, STAGING)

@@ -59,7 +59,7 @@ local function check_contracts(contracts, batch)
       end
       fresh[#fresh + 1] = c
       -- Redis packs a hash tightly only while all its values are within 64 bytes.
-      bytes = bytes + TASK_BYTES * (#c.contract > 64 and 1.6 or 1) + 1.25 * #c.contract + AFTER_BYTES * #(c.after or {})
+      bytes = bytes + TASK_BYTES * (#c.contract > 64 and 2 or 1) + 1.25 * #c.contract + AFTER_BYTES * #(c.after or {})
     end
     seen[c.id] = known or c
   end
