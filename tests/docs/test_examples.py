@@ -43,7 +43,7 @@ def test_the_first_change_in_the_readme_goes_as_shown(tmp_path):
     def run(script):
         done = subprocess.run(script, shell=True, cwd=repo, env=env, stdout=PIPE, stderr=STDOUT, text=True)
         assert done.returncode == 0, done.stdout
-        return done.stdout
+        return done.stdout.replace(str(tmp_path), "/srv")
 
     run(f"set -e\n{init}")
     written = [line.partition("  #")[0] for line in (repo / "treeyard.toml").read_text().splitlines()]
