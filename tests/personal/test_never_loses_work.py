@@ -3,6 +3,8 @@
 import itertools
 import os
 import shutil
+import subprocess
+import sys
 
 import pytest
 from hypothesis import HealthCheck, Phase, example, given, settings
@@ -111,3 +113,23 @@ def test_a_submodules_commit_that_only_a_tag_holds_counts_and_a_fetched_one_does
     git(path / "lib", "tag", "mine", commit(path / "lib", {"x": ""}, "tagged"))
     git(path / "lib", "reset", "-q", "--hard", "HEAD~")
     assert unsaved(cli, path) == {("commit", "tagged (in lib)")}
+
+
+def test_a_report_written_into_a_source_folder_does_not_make_it_a_cache(cli, tmp_path):
+    cli.enter(tmp_path / "app", {"coverage/plans.js": ""})
+    path = cli.create()
+    write(path, {"coverage/lcov-report/index.html": "", "coverage/claims.js": "mine"})
+    assert ("untracked", "coverage/claims.js") in unsaved(cli, path)
+
+
+def test_an_untracked_folder_that_cannot_be_read_counts(cli, repo):
+    path = cli.create()
+    write(path, {"private/notes": "mine"})
+    (path / "private").chmod(0)
+    # Root reads every folder, unless it gives up the right.
+    plain = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] * (os.geteuid() == 0)
+    command = [*plain, sys.executable, "-m", "treeyard", "workspace", "remove", path]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert "untracked: private/" in done.stderr
+    (path / "private").chmod(0o700)
+    assert (path / "private/notes").exists()

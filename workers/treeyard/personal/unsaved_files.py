@@ -14,6 +14,8 @@ from treeyard.ecosystems.reconstructible import find_ignored
 from treeyard.git.repository import join_nul, split_nul
 from treeyard.personal.project import Checkout
 
+_NO_HOOKS = ("-c", "core.hooksPath=/dev/null")
+
 
 @dataclass(frozen=True)
 class Unsaved:
@@ -30,6 +32,7 @@ class UnsavedFiles:
     from_setup: Sequence[str] = ()
     submodules: list[str] = field(default_factory=list)
     """Known once `find` has run. What is in them is left to the caller."""
+    _tracked: list[str] = field(default_factory=list)
     _disposable: dict[str, bool] = field(default_factory=dict)
 
     def find(self) -> Iterator[Unsaved]:
@@ -45,8 +48,8 @@ class UnsavedFiles:
             yield Unsaved("ignored", f"{path}/")
         seen = {path.rstrip("/") for path in (*ignored.outputs, *ignored.durable)}
         seen |= {path.rstrip("/") for path, code in status.items() if code == "??"}
-        for path in _unseen_repos(self.checkout.path, seen.union(self.submodules)):
-            yield Unsaved("untracked", f"{path}/.git")
+        for path in _unseen(self.checkout.path, seen.union(self.submodules)):
+            yield Unsaved("untracked", path)
 
     def _status(self) -> dict[str, str]:
         root = self.checkout.path
@@ -57,8 +60,9 @@ class UnsavedFiles:
             # `git status` keeps quiet about edits to files that are marked assume-unchanged or skip-worktree.
             if hidden := [p for tag, _, p in entries if tag not in "HM" and os.path.lexists(root / p)]:
                 for flag in ("--no-assume-unchanged", "--no-skip-worktree"):
-                    git("update-index", flag, "-z", "--stdin", stdin=join_nul(hidden))
+                    git(*_NO_HOOKS, "update-index", flag, "-z", "--stdin", stdin=join_nul(hidden))
             status = git("status", "--porcelain", "-z", "--no-renames", "-uall", "--ignore-submodules=dirty")
+        self._tracked = [path for _, _, path in entries]
         self.submodules = [path for _, mode, path in entries if mode == "160000"]
         # A file that was taken out of the index is listed twice, and the first time says more.
         found: dict[str, str] = {}
@@ -77,8 +81,12 @@ class UnsavedFiles:
             tools = is_cache(root, f"{folder}/") or (
                 folder in self.from_setup and made_by_a_tool(root, folder)
             )
-            self._disposable[folder] = tools and not repos_in(root, folder)
+            self._disposable[folder] = tools and not self._is_tracked(folder) and not repos_in(root, folder)
         return self._disposable[folder]
+
+    def _is_tracked(self, folder: str) -> bool:
+        """People write to such a folder, even if a tool does too."""
+        return any(path.startswith(f"{folder}/") for path in self._tracked)
 
     def _work_in(self, path: str) -> list[str]:
         """The path, unless it holds nothing but caches and provided files. Of a cache, the repos in it."""
@@ -94,11 +102,18 @@ class UnsavedFiles:
         return [path] if any(map(self._work_in, inside)) else []
 
 
-def _unseen_repos(root: Path, seen: set[str]) -> Iterator[str]:
-    """Git passes over a `.git` in a folder that has tracked files, or in one that is no valid repo."""
-    for folder, below, files in os.walk(root):
+def _unseen(root: Path, seen: set[str]) -> Iterator[str]:
+    """Git passes over a `.git` in a folder that has tracked files, or in one that is no valid repo.
+
+    It also passes over a folder that it cannot read.
+    """
+    unreadable: list[OSError] = []
+    for folder, below, files in os.walk(root, onerror=unreadable.append):
         path = folder[len(f"{root}/") :]
         if path and ".git" in (*below, *files):
             below.clear()
-            yield path
+            yield f"{path}/.git"
         below[:] = [name for name in below if name != ".git" and os.path.join(path, name) not in seen]
+    for error in unreadable:
+        if not isinstance(error, FileNotFoundError):
+            yield f"{os.path.relpath(error.filename, root)}/"
