@@ -85,3 +85,27 @@ def test_what_init_wrote_is_trusted_here_but_not_in_a_copy(cli, repo, monkeypatc
     assert cli("create", "a", "--no-setup")["trusted"]
     monkeypatch.chdir(shutil.copytree(repo, repo.with_name("copy")))
     assert not cli("create", "b", "--no-setup")["trusted"]
+
+
+def test_trust_in_a_config_outside_any_checkout_can_be_taken_back_too(cli, repo, log):
+    write(repo.parent, {"treeyard.toml": config(log).replace("gates", 'url = "app"\ngates')})
+    commit(repo, {"treeyard.toml": None})
+    cli("trust", "--revoke")
+    assert not cli("create", "a")["trusted"]
+    assert log.read_text() == ""
+    cli("trust")
+    assert cli("create", "b")["trusted"]
+
+
+def test_without_setup_none_of_a_branchs_own_git_hooks_runs(cli, repo):
+    (log := repo.parent / "log").touch()
+    names = ("post-checkout", "post-index-change", "reference-transaction")
+    git(repo, "switch", "-q", "-c", "theirs")
+    commit(repo, {f".githooks/{name}": f"#!/bin/sh\necho {name} >>{log}" for name in names})
+    git(repo, "switch", "-q", "main")
+    git(repo, "config", "core.hooksPath", ".githooks")
+    path = cli.create("theirs", "--no-setup")
+    git(path, "-c", "core.hooksPath=/dev/null", "update-index", "--assume-unchanged", "app.js")
+    cli("list")
+    cli("remove", path)
+    assert log.read_text() == ""

@@ -9,7 +9,7 @@ import platformdirs
 
 from treeyard.git.repository import Repository
 from treeyard.personal.project import Project
-from treeyard.personal.trust import digest_of, set_trust, trusted_digest
+from treeyard.personal.trust import REVOKED, digest_of, set_trust, trusted_digest
 from treeyard.settings import (
     CONFIG_NAME,
     Command,
@@ -137,11 +137,13 @@ def trust_own_config(folder: Path, file: Path) -> None:
 def _distrust(project: Project, file: Path, digest: str | None) -> str | None:
     """A file that is in no checkout is the user's own: no clone or pull can have put it there."""
     trusted = trusted_digest(project, file)
-    if (trusted and trusted == digest) or not any(
-        os.path.lexists(folder / ".git") for folder in file.parents
-    ):
+    own = not any(os.path.lexists(folder / ".git") for folder in file.parents)
+    if trusted == REVOKED:
+        state = "is no longer trusted"
+    elif own or (trusted and trusted == digest):
         return None
-    state = "has changed since you trusted it" if trusted else "is not trusted yet"
+    else:
+        state = "has changed since you trusted it" if trusted else "is not trusted yet"
     return f"{file} {state}. Read it, then run `treeyard workspace trust`."
 
 

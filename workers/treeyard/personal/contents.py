@@ -16,10 +16,11 @@ from treeyard.personal.registry import SetupResult, Worktree
 from treeyard.personal.seed import Seeder, SeedReport
 from treeyard.personal.submodules import Submodules
 
-# With a process for each core, unless the user has chosen a number.
+# With a process for each core, unless the user has chosen a number. A relative `core.hooksPath` would lead
+# to hooks that this very commit brings.
 _CHECK_OUT = """
 workers=$(git config checkout.workers) || workers=0
-exec git -c checkout.workers="$workers" reset -q --hard --no-recurse-submodules
+exec git -c core.hooksPath=/dev/null -c checkout.workers="$workers" reset -q --hard --no-recurse-submodules
 """
 
 
@@ -55,7 +56,10 @@ def fill(
     setup: bool,
     strict: bool,
 ) -> Contents:
-    """Without `setup`, it gets no dependencies and no submodules. With `strict`, a failed `setup` is an error."""
+    """Without `setup`, it gets no dependencies or submodules, and no git hook runs.
+
+    With `strict`, a failed `setup` is an error.
+    """
     project, checkout, submodules = worktree.project, worktree.checkout, Submodules(say)
     main = Checkout(project.main, project.git_dir)
     local_files.lend_keys(project, checkout)
@@ -81,7 +85,8 @@ def fill(
             submodules.fill(checkout.path, main.path)
         copied = local_files.copy_files(main.path, checkout, hooks, say)
         copied += local_files.copy_ignored(main.path, checkout, included, say)
-        _run_post_checkout(checkout, commit, say)
+        if setup:
+            _run_post_checkout(checkout, commit, say)
         dependencies.complete(must_succeed=strict)
     files = [*copied, *dependencies.files]
     if (seeded := seeder.result).source:

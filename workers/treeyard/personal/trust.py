@@ -10,6 +10,9 @@ from pathlib import Path
 from treeyard.base.stored import Stored
 from treeyard.personal.project import Project
 
+REVOKED = "revoked"
+"""In place of a digest, since some files are trusted without any record."""
+
 
 class _Trusted(Stored):
     expendable = True
@@ -26,15 +29,15 @@ def digest_of(file: Path) -> str | None:
 
 
 def trusted_digest(project: Project, file: Path) -> str | None:
-    """Of the file as it stood when it was last trusted."""
+    """Of the file as it stood when it was last trusted, or `REVOKED`."""
     return _digests(project).get(str(file.resolve()))
 
 
 def set_trust(project: Project, file: Path, digest: str | None) -> None:
     """Trust the file while it has this digest. None takes the trust back."""
     with project.alone():
-        digests = _digests(project) | {str(file.resolve()): digest}
-        _Trusted(digests={path: each for path, each in digests.items() if each}).save(_record(project))
+        digests = _digests(project) | {str(file.resolve()): digest or REVOKED}
+        _Trusted(digests=digests).save(_record(project))
 
 
 def _digests(project: Project) -> dict[str, str]:
