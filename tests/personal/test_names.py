@@ -76,3 +76,7 @@ def test_a_name_and_the_list_mean_this_repo(cli, repo, monkeypatch):
     git(repo, "worktree", "remove", other.parent / "only")
     cli("remove", "only")
     assert (first.exists(), only.exists()) == (True, False)
+
+
+def test_a_mistyped_name_is_reported_as_a_name(cli, repo):
+    assert cli.refused("remove", "fix-logn")["message"].startswith("No workspace is named 'fix-logn'")

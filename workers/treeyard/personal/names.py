@@ -118,6 +118,9 @@ def find(given: str, folder: Path, user: UserSettings) -> Worktree:
         near = worktrees_of(project) if project else all_worktrees(user)
         found = [each for each in near if given in (each.record.asked, each.record.name)]
         found = found or [each for each in near if each.record.name == _tidied(given)]
+        if not found and "/" not in given and given not in (".", ".."):
+            advice = "See `treeyard workspace list --all`, or give its path."
+            raise TreeyardError("not_a_worktree", f"No workspace is named {given!r}. {advice}") from error
         if not found:
             raise
         if len(found) > 1:
