@@ -13,6 +13,8 @@ from hypothesis import strategies as st
 from tests.personal.conftest import FILES, MARKED
 from tests.personal.test_remove import unsaved
 from tests.support.repos import commit, git, make_repo, write
+from treeyard.disk.processes import occupants
+from treeyard.personal import remove
 
 DAY = 86400
 CACHES = {"src/__pycache__/a.cpython-311.pyc": "", ".pytest_cache/CACHEDIR.TAG": ""}
@@ -133,3 +135,17 @@ def test_an_untracked_folder_that_cannot_be_read_counts(cli, repo):
     assert "untracked: private/" in done.stderr
     (path / "private").chmod(0o700)
     assert (path / "private/notes").exists()
+
+
+def test_two_removals_at_once_leave_a_branch_for_the_commits_that_they_share(cli, repo, monkeypatch):
+    commit(cli.create("first"), {"app.js": "2"}, "shared")
+    cli.create("second", "--base", "first")
+
+    def remove_the_other_after_the_check(paths):
+        monkeypatch.setattr(remove, "occupants", occupants)
+        assert cli("remove", "second")["deleted_branch"] == "second"
+        return occupants(paths)
+
+    monkeypatch.setattr(remove, "occupants", remove_the_other_after_the_check)
+    assert cli("remove", "first")["deleted_branch"] is None
+    assert git(repo, "log", "-1", "--format=%s", "first") == "shared"

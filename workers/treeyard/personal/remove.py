@@ -15,7 +15,7 @@ from treeyard.personal import hooks
 from treeyard.personal.background import start_background_maintenance
 from treeyard.personal.config import Ask, ProjectConfig, UserSettings
 from treeyard.personal.registry import Worktree
-from treeyard.personal.unsaved import doomed_branch, unsaved_work
+from treeyard.personal.unsaved import doomed_branch, has_own_commits, unsaved_work
 from treeyard.personal.unsaved_files import Unsaved
 from treeyard_queue.errors import TreeyardError
 
@@ -72,7 +72,7 @@ def remove(
         if hooks.is_pending(worktree) or (config.hooks.release and not worktree.record.acquire_skipped):
             _release(worktree, config, how, user, say)
             unsaved = _unsaved_after_release(worktree, config, how, say)
-        return Removed(path, _delete(worktree, config), unsaved, rooted, ended)
+        return Removed(path, _delete(worktree, config, how), unsaved, rooted, ended)
 
 
 def _needs_trust(worktree: Worktree, config: ProjectConfig) -> bool:
@@ -180,7 +180,7 @@ def _runs(process: psutil.Process) -> bool:
     return False
 
 
-def _delete(worktree: Worktree, config: ProjectConfig) -> str | None:
+def _delete(worktree: Worktree, config: ProjectConfig, how: RemoveRequest) -> str | None:
     project, checkout, branch = worktree.project, worktree.checkout, doomed_branch(worktree)
     if checkout.intact:
         # Git gives up at a read-only folder, and forgets the worktree all the same. Ignored paths go
@@ -190,6 +190,9 @@ def _delete(worktree: Worktree, config: ProjectConfig) -> str | None:
                 delete(checkout.path, path)
     with project.alone():
         project.git("worktree", "remove", "--force", checkout.path)
+        # Since the check, another `remove` may have deleted the only other branch with these commits.
+        if branch and not how.discard and has_own_commits(project, branch):
+            return None
         if branch:
             project.git("branch", "-q", "-D", branch)
     return branch

@@ -10,7 +10,7 @@ from pathlib import Path
 from treeyard.base.tree import names_in
 from treeyard.git.repository import Repository, git_dir_of
 from treeyard.hooks.env_file import ENV_FILE
-from treeyard.personal.project import Checkout
+from treeyard.personal.project import Checkout, Project
 from treeyard.personal.provided import Provided
 from treeyard.personal.registry import Worktree
 from treeyard.personal.trust import digest_of
@@ -39,6 +39,14 @@ def doomed_branch(worktree: Worktree) -> str | None:
     return None
 
 
+def has_own_commits(project: Project, branch: str) -> bool:
+    return any(_log(project.git_dir, f"refs/heads/{branch}", *_not_elsewhere(branch)))
+
+
+def _not_elsewhere(branch: str | None) -> list[str]:
+    return ["--not", *([f"--exclude={branch}"] if branch else []), "--branches", "--tags", "--remotes"]
+
+
 def _files(files: UnsavedFiles, prefix: str) -> Iterator[Unsaved]:
     root = files.checkout.path
     yield from (replace(each, item=prefix + each.item) for each in files.find())
@@ -60,8 +68,7 @@ def _commits(worktree: Worktree) -> Iterator[Unsaved]:
         *_left_behind(worktree.checkout.git_dir),
         *([f"refs/heads/{branch}"] if branch else []),
     ]
-    others = [*([f"--exclude={branch}"] if branch else []), "--branches", "--tags", "--remotes"]
-    yield from _log(worktree.checkout.git_dir, *tips, "--not", *others)
+    yield from _log(worktree.checkout.git_dir, *tips, *_not_elsewhere(branch))
 
 
 def _left_behind(git_dir: Path) -> set[str]:
