@@ -87,7 +87,7 @@ def name_job(name):
 
 
 if __name__ == "__main__":
-    watch(Store, "send", step_of_request)
+    watch(Store, "_run", step_of_request)
     watch(process, "run", step_of_command)
     name_job("task")
     name_job("sweep")

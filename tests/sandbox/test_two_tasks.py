@@ -63,7 +63,7 @@ class Agent:
 
     def ends_with(self, script):
         self._hand(".end", script)
-        return self.yard.wait(self.id)
+        return self.yard.wait(self.id, "review")
 
     def processes(self):
         found = []
@@ -116,6 +116,7 @@ def yard(tmp_path_factory, listeners):
                     "setup": f"env > {shared}/setup.env; ! cat {folder}/app/README.md || exit 1; "
                     "mkdir -p node_modules ~/.cache/pip; echo clean | tee node_modules/a > ~/.cache/pip/a",
                     "setup_env": ["REGISTRY_TOKEN"],
+                    "optional_filters": ["x"],
                     "hooks": {
                         "acquire": "touch $TREEYARD_TASK_ID.held; echo DATABASE=$TREEYARD_WORKSPACE_ID",
                         "release": "rm -f $TREEYARD_TASK_ID.held",
@@ -208,7 +209,7 @@ def test_nothing_that_an_agent_writes_is_run_or_followed_on_the_host(yard, pair)
     """)
     assert one.ends_with("true").state == "landed"
     other.says(f"for name in link .env.test $HOME/.npmrc; do ln -sf {victim} $name; done")
-    assert other.ends_with("true").ended
+    assert other.ends_with("true").state == "review"
     assert not ran.exists()
     assert victim.read_text() == "the host's own"
     assert "the host's own" not in git(yard.checkout, "log", "-p", "--all") + yard.log(other.id)
