@@ -72,6 +72,16 @@ def test_a_bad_config_names_the_cause(load, text, said):
     assert said in caught.value.message
 
 
+def test_a_folder_with_somebodys_own_logs_is_not_taken_for_a_home(tmp_path):
+    (tmp_path / "logs").mkdir()
+    (tmp_path / "logs/notes").write_text("mine")
+    with pytest.raises(InvalidInput, match="already holds logs/"):
+        Home.open(tmp_path)
+    (tmp_path / "logs/notes").rename(tmp_path / "notes")
+    (Home.open(tmp_path).logs / "task").mkdir()
+    assert Home.open(tmp_path).path == tmp_path
+
+
 def test_a_home_of_a_later_release_is_left_alone(tmp_path):
     (tmp_path / "format").write_text("99\n")
     with pytest.raises(InvalidInput, match="Upgrade"):

@@ -46,15 +46,30 @@ class _Folder:
         return home.path / self._name
 
 
+def _refuse_if_taken(path: Path) -> None:
+    """Maintenance deletes from these folders whatever no task owns."""
+    if (path / "format").exists():
+        return
+    for name in ("workspaces", "scratch", "templates", "trash", "leases", "logs", "run"):
+        # Another process may have made this home meanwhile. It wrote `format` first.
+        if any((path / name).glob("*")) and not (path / "format").exists():
+            raise InvalidInput(
+                "bad_home",
+                f"{path} already holds {name}/, which Treeyard would tidy as its own. "
+                "Set `home` to a new or empty folder.",
+            )
+
+
 @dataclass(frozen=True)
 class Home:
     path: Path
 
     @classmethod
     def open(cls, path: Path) -> "Home":
-        """Make the folder if it is new, and refuse one that a later release wrote."""
+        """Make the folder if it is new. Refuse one that a later release wrote, or that is somebody else's."""
         try:
             path.mkdir(mode=0o700, parents=True, exist_ok=True)
+            _refuse_if_taken(path)
             found = write_once(path / "format", str(FORMAT))
         except OSError as error:
             raise InvalidInput(
