@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from tests.personal.conftest import FILES, MARKED
 from tests.personal.test_remove import unsaved
+from tests.support.recent_git import recent_git  # noqa: F401
 from tests.support.repos import commit, git, make_repo, write
 from treeyard.disk.processes import occupants
 from treeyard.personal import remove
@@ -67,7 +68,8 @@ def check_plants(cli, tmp_path, examples):
     def holds(wanted):
         workspace = cli.create(f"w{next(numbers)}")
         write(workspace, MARKED | CACHES)
-        planted = [plant(workspace, *each, f"unique{n}") for n, each in enumerate(wanted)]
+        # Two examples in one second would otherwise make the same commit.
+        planted = [plant(workspace, *each, f"unique-{workspace.name}-{n}") for n, each in enumerate(wanted)]
         checks = [is_there for must_survive, is_there in planted if must_survive]
         cli.backdate(2 * DAY, workspace, repo / ".git/worktrees" / workspace.name)
         # At most two of the three installs hold a repo.
@@ -149,3 +151,14 @@ def test_two_removals_at_once_leave_a_branch_for_the_commits_that_they_share(cli
     monkeypatch.setattr(remove, "occupants", remove_the_other_after_the_check)
     assert cli("remove", "first")["deleted_branch"] is None
     assert git(repo, "log", "-1", "--format=%s", "first") == "shared"
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("recent_git")
+def test_a_commit_left_on_a_detached_head_counts_in_a_reftable(cli, repo):
+    git(repo, "refs", "migrate", "--ref-format=reftable")
+    path = cli.create()
+    git(path, "switch", "-q", "--detach")
+    commit(path, {"app.js": "2"}, "left behind")
+    git(path, "switch", "-q", "task")
+    assert unsaved(cli, path) == {("commit", "left behind")}

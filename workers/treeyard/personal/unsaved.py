@@ -78,6 +78,11 @@ def _left_behind(git_dir: Path) -> set[str]:
 
 def _reflog(git_dir: Path) -> Iterator[tuple[str, str, str]]:
     """Each move of HEAD: from, to and why. `git reflog` has no format for the first."""
+    if (git_dir / "reftable").is_dir():
+        # Here there is no file to read. A move away from a detached head names it in its message.
+        for line in _git(git_dir).attempt("log", "-g", "--format=%H %gs", "HEAD", "--").text.split("\n"):
+            if move := re.match(r"([0-9a-f]+) ((?:checkout: moving from ([0-9a-f]{40,}) )?.*)", line):
+                yield move[3] or "", move[1], move[2]
     with suppress(FileNotFoundError):
         for line in (git_dir / "logs/HEAD").read_text(errors="replace").split("\n"):
             if move := re.match(r"([0-9a-f]+) ([0-9a-f]+) [^\t]*\t(.*)", line):
