@@ -60,11 +60,12 @@ def test_recovery_releases_what_a_killed_worker_held_and_keeps_its_work(tmp_path
     assert run(host, "recover") == []
 
 
-def test_a_release_that_fails_is_tried_again_after_its_workspace_is_gone(tmp_path, run):
+def test_a_release_that_fails_is_tried_again_after_its_workspace_is_gone(tmp_path, run, capsys):
     host = WorkspaceHarness(tmp_path, hooks={"release": "rmdir server-up"})
     with host.sweep(host.target):
         pass
     assert (run(host, "recover"), run.notes) == ([], ["release_failed"])
+    assert capsys.readouterr().out == "", "`gc --json` prints one document and nothing else"
     (tmp_path / "server-up").mkdir()
     assert [reason for _, reason in run(host, "recover")] == ["released"]
 

@@ -1,6 +1,7 @@
 """A host's one copy of a repo: the target, tags and gated candidates. Workspaces borrow its objects."""
 
 import hashlib
+import logging
 import re
 import shutil
 import tempfile
@@ -9,8 +10,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-
-import structlog
 
 from treeyard.base.faults import Lasting, Transient, transient
 from treeyard.base.home import Home, write_atomically
@@ -129,7 +128,7 @@ class Mirror:
             # One damaged old tag must not stop all work.
             fetched = fetch(self.online, self.repo.url, refspecs)
             if fetched.ok:
-                structlog.get_logger().warning("cannot fetch the repo's tags", why=tried.complaint)
+                logging.getLogger(__name__).warning("Cannot fetch the repo's tags: %r", tried.complaint)
         if fetched.ok:
             pack_tags(self.git)
         return fetched

@@ -3,10 +3,9 @@
 A pending release is kept outside the workspace, so it outlives one that is discarded while `release` fails.
 """
 
+import logging
 from contextlib import nullcontext
 from pathlib import Path
-
-import structlog
 
 from treeyard.base.home import Home
 from treeyard.hooks.env_file import write_env_file
@@ -50,7 +49,8 @@ def release(workspace: Workspace) -> None:
 def run_pending_release(settings: Settings, root: Path) -> bool:
     """False if there is one and it fails."""
     if complaint := try_pending_release(settings, root):
-        structlog.get_logger().warning("release hook failed", workspace=root.name, why=complaint)
+        # Not structlog, which in a command such as `gc --json` would write to standard output.
+        logging.getLogger(__name__).warning("The release hook failed for %s: %r", root.name, complaint)
     return complaint is None
 
 
