@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from scripts.chaos.plan import FULL, QUICK, SLOWDOWN
+from scripts.chaos.plan import FULL, QUICK, SLOWDOWN, STALE
 
 _HERE = Path(__file__).resolve().parent
 _PROGRAMS = ("setpriv", "unshare", "nsenter", "mount", "ip", "git", "redis-server", "bwrap", "slirp4netns")
@@ -29,7 +29,7 @@ def main() -> int:
     if missing := [program for program in _PROGRAMS if not shutil.which(program)]:
         parser.exit(2, f"The chaos run needs Linux and these programs: {', '.join(missing)}.\n")
 
-    size = QUICK if args.quick else FULL
+    size = (STALE if args.break_fencing else QUICK) if args.quick else FULL
     folder = Path(tempfile.mkdtemp(prefix="treeyard-chaos-")).resolve()
     conductor = [sys.executable, "-m", "scripts.chaos.conductor", str(folder), size.name, str(args.seed)]
     conductor += ["unfenced"] * args.break_fencing

@@ -214,7 +214,7 @@ class Conductor:
 def main(folder: str, size_name: str, seed: str, *how: str) -> None:
     if os.getppid() != 1 or psutil.net_if_stats()["lo"].isup:
         sys.exit("This rewires the network that it is in. Start it with `python -m scripts.chaos`.")
-    size = plan.QUICK if size_name == plan.QUICK.name else plan.FULL
+    size = {size.name: size for size in (plan.FULL, plan.QUICK, plan.STALE)}[size_name]
     Conductor(World(Path(folder), size, fenced="unfenced" not in how), size, int(seed)).run()
 
 

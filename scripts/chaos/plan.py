@@ -60,6 +60,8 @@ class Size:
 
 FULL = Size("full", tasks=500, slow_tasks=20, seconds=400, least_faults=225, cap=8, slow_cap=2)
 QUICK = Size("quick", tasks=40, slow_tasks=2, seconds=40, least_faults=20, cap=5, slow_cap=2)
+STALE = Size("stale", tasks=8, slow_tasks=2, seconds=4, least_faults=1, cap=5, slow_cap=2)
+"""Only the faults that leave a stale worker. Any other might kill it before it meets its successor."""
 
 
 @dataclass(frozen=True)
@@ -92,6 +94,8 @@ def faults(size: Size, seed: int) -> list[Fault]:
     chance.shuffle(kinds)
     # The first finds a slow agent that has just begun, so every run has a stale worker beside its successor.
     kinds.insert(0, kinds.pop(kinds.index("partition-past-lease")))
+    if size is STALE:
+        kinds = [kind for kind in kinds if kind.endswith("past-lease")]
     if size is QUICK:
         kinds.sort(key=lambda kind: not kind.endswith("past-lease"))
     gap = size.seconds / len(kinds)
