@@ -11,6 +11,7 @@ import pytest
 from tests.support.inline_yard import InlineYard
 from tests.support.repos import git, write
 from tests.support.yard import Yard
+from treeyard.base.home import Home
 from treeyard.base.locks import hold
 from treeyard.cli.app import exit_status
 from treeyard.purge import users
@@ -99,7 +100,7 @@ def test_what_is_not_treeyards_stays_even_under_its_folder_names(yard):
         workspaces/web/workspace.json scratch/idea trash/old run/app.pid run/yarn.lock run/commands/deploy
         redis/redis.conf mirrors/linux.git/HEAD passed/2020/exam owed/bill"""
     theirs = dict.fromkeys(names.split(), "theirs\n")
-    write(yard.home, theirs)
+    write(Home.open(yard.home).path, theirs)
     write(yard.folder, {"elsewhere/agent-home/file": "theirs\n"})
     (yard.home / "workspaces/link").symlink_to(yard.folder / "elsewhere")
     yard.add("one", f"ln -s {yard.folder}/elsewhere out; exit 1", max_rounds=1)
