@@ -19,7 +19,7 @@ demo: setup ## Land changes in a small project, with codemods as the agents
 test: setup ## The default tests
 	$(PYTEST) -n auto --dist worksteal $(ARGS)
 
-test-slow: setup-all ## Tests that install packages, mount filesystems or drive a browser; some need root
+test-slow: setup-all ## Tests that take seconds each, install packages, mount filesystems or drive a browser; some need root
 	$(PYTEST) -n 2 --dist worksteal -m 'slow and not agents' $(ARGS)
 
 test-agents: setup-all ## The real agent CLIs against a stand-in model

@@ -55,6 +55,7 @@ def test_cost_is_counted_once_across_rounds(yard):
     assert task.usage == pytest.approx({"cost_usd": 0.024, "input_tokens": 4000, "output_tokens": 400})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("agent", "stream", "code"), [("limited", "429", "rate_limited"), ("locked", "401", "bad_credentials")]
 )
@@ -105,6 +106,7 @@ def test_a_budget_that_could_not_be_kept_is_refused(yard):
     assert "reports no cost" in task.reason.message
 
 
+@pytest.mark.slow
 def test_a_good_run_that_changed_nothing_or_wrote_its_key_down_does_not_land(yard):
     add(yard, "idle", "plain", replaying("claude", "first"), max_rounds=1)
     add(yard, "leaky", "keyed", "", max_rounds=1)

@@ -28,6 +28,7 @@ def outcomes(tasks):
     return [(task["state"], task["reason"] and task["reason"]["code"]) for task in tasks]
 
 
+@pytest.mark.slow
 def test_review_alone_exits_0_and_a_bare_run_goes_on_after_approval(make_yard):
     yard = make_yard()
     contracts = [
@@ -43,6 +44,7 @@ def test_review_alone_exits_0_and_a_bare_run_goes_on_after_approval(make_yard):
     until(lambda: not left_running(yard), what="all that `run` started to be gone")
 
 
+@pytest.mark.slow
 def test_ctrl_c_says_how_to_go_on_and_loses_nothing(make_yard):
     yard = make_yard()
     script = f"[ -e draft ] || {{ echo kept > draft; touch {yard.shared}/started; sleep 600; }}"
@@ -57,6 +59,7 @@ def test_ctrl_c_says_how_to_go_on_and_loses_nothing(make_yard):
     assert yard.show("draft") == "kept"
 
 
+@pytest.mark.slow
 def test_on_a_terminal_there_is_a_live_table_and_a_failure_exits_1(make_yard):
     yard = make_yard()
     ours, theirs = pty.openpty()

@@ -8,6 +8,8 @@ import sys
 from pathlib import Path
 from subprocess import PIPE, STDOUT
 
+import pytest
+
 from tests.docs.pages import README, blocks
 from tests.support.repos import GIT_ENV, make_repo, write
 from tests.support.waiting import until
@@ -55,6 +57,7 @@ def test_the_first_change_in_the_readme_goes_as_shown(tmp_path):
     assert (repo / "src/cli/flags.sh").read_text() == "FLAGS=--json\n"
 
 
+@pytest.mark.slow
 def test_the_python_examples_run(make_yard):
     agent = {"command": "mkdir -p src/auth && echo fixed > src/auth/$TREEYARD_TASK_ID"}
     yard = make_yard(agents={"script": agent})

@@ -47,6 +47,7 @@ def test_spellings_of_a_url(one, other, how):
     assert "token" not in theirs
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("other", ["unrelated", "clone"])
 def test_another_repo_under_the_same_name_is_refused_and_its_host_takes_no_task(hosts, other):
     first, second = hosts
@@ -92,6 +93,7 @@ def test_a_new_project_in_an_old_folder_does_not_get_the_old_tasks(make_inline_y
     assert yard.landed() == []
 
 
+@pytest.mark.slow
 def test_a_name_with_no_tasks_and_no_host_is_free_for_another_repo(hosts):
     first, second = hosts
     assert first.run("one", "echo 1 > one").state == "landed"
@@ -103,6 +105,7 @@ def test_a_name_with_no_tasks_and_no_host_is_free_for_another_repo(hosts):
     assert not first.client.store.redis.exists("treeyard:merging:app")
 
 
+@pytest.mark.slow
 def test_only_the_stricter_host_lands_even_while_it_restarts(hosts):
     loose, strict = hosts
     loose.run_task(), strict.run_task()

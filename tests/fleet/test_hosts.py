@@ -13,6 +13,7 @@ def stopped(processes):
     return [process for process in processes if status(process) == psutil.STATUS_STOPPED]
 
 
+@pytest.mark.slow
 def test_a_gated_candidate_outlives_its_host_and_another_host_builds_on_it(make_yard, redis_url):
     yard = make_yard(redis_url=redis_url, bare=True)
     yard.start("worker")

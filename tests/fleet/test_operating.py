@@ -1,6 +1,7 @@
 """A running fleet under a person's edits."""
 
 import psutil
+import pytest
 
 from tests.support.waiting import until
 
@@ -9,6 +10,7 @@ def blockers(yard):
     return {each["code"] for each in yard.json("status")["blockers"]}
 
 
+@pytest.mark.slow
 def test_edits_reach_a_running_fleet_without_disturbing_its_agents(make_yard):
     gate = 'touch "$0/gating"; until test -e "$0/gate-on"; do sleep 0.05; done'
     yard = make_yard(workers=1)
@@ -48,6 +50,7 @@ def test_edits_reach_a_running_fleet_without_disturbing_its_agents(make_yard):
     yard.file.write_text(good)
 
 
+@pytest.mark.slow
 def test_down_ends_what_a_killed_supervisor_left(make_yard):
     yard = make_yard(workers=1, drain_timeout=600)
     yard.cli("enqueue", f"touch {yard.shared}/began; sleep 600")

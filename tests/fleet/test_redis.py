@@ -27,6 +27,7 @@ def test_the_private_redis_loses_no_write_and_only_its_owner_can_reach_it(make_y
     assert stat.S_IMODE((yard.home / "redis/redis.sock").stat().st_mode) == 0o600
 
 
+@pytest.mark.slow
 def test_a_running_agent_carries_on_through_a_restart_of_the_private_redis(make_yard):
     yard = make_yard()
     yard.up()
@@ -38,6 +39,7 @@ def test_a_running_agent_carries_on_through_a_restart_of_the_private_redis(make_
     assert (yard.wait("a").state, yard.wait("a").attempt, yard.show("a")) == ("landed", 1, "1")
 
 
+@pytest.mark.slow
 def test_a_task_lands_over_tls_as_an_acl_user_with_the_documented_rights(make_yard, tmp_path):
     key, cert, port = tmp_path / "key.pem", tmp_path / "cert.pem", free_port()
     subject = ["-subj", "/CN=localhost", "-addext", "subjectAltName=DNS:localhost"]

@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import psutil
+import pytest
 import redis
 from rq.job import Job
 from rq.serializers import JSONSerializer
@@ -35,6 +36,7 @@ def task_workers(yard):
     return [worker for worker in yard.client.status().workers if "tasks" in worker.queues]
 
 
+@pytest.mark.slow
 def test_eight_workers_under_a_cap_of_three_run_exactly_three_agents(make_yard):
     yard = make_yard(workers=8, max_concurrent=3)
     script = f"""
@@ -62,6 +64,7 @@ def test_a_killed_worker_is_replaced_and_its_task_goes_on_with_its_files(make_ya
     assert (task.state, task.attempt, task.round, yard.show("a")) == ("landed", 2, 1, "1\n1")
 
 
+@pytest.mark.slow
 def test_sigterm_lets_a_task_finish_and_claims_no_more(make_yard):
     yard = make_yard(workers=1, drain_timeout=120)
     supervisor = yard.up()
@@ -74,6 +77,7 @@ def test_sigterm_lets_a_task_finish_and_claims_no_more(make_yard):
     assert [(task.state, task.attempt) for task in yard.client.list()] == [("merging", 1), ("queued", 0)]
 
 
+@pytest.mark.slow
 def test_past_the_grace_a_task_is_handed_back_and_one_bare_worker_takes_it_all_the_way(make_yard):
     yard = make_yard(drain_timeout=0)
     worker = yard.start("worker")
@@ -89,6 +93,7 @@ def test_past_the_grace_a_task_is_handed_back_and_one_bare_worker_takes_it_all_t
     assert (yard.wait("a").state, yard.show("a")) == ("landed", "1\n1")
 
 
+@pytest.mark.slow
 def test_scaling_down_lets_the_busy_worker_finish_and_cancel_ends_an_agent(make_yard):
     yard = make_yard(workers=2, drain_timeout=0)
     yard.up()
@@ -104,6 +109,7 @@ def test_scaling_down_lets_the_busy_worker_finish_and_cancel_ends_an_agent(make_
     assert yard.client.get("b").workspace
 
 
+@pytest.mark.slow
 def test_runs_started_at_once_share_one_redis_and_the_last_stops_everything(make_yard):
     yard, other = make_yard(), make_yard(name="other-" + "long" * 30)
     with ThreadPoolExecutor() as pool:
@@ -115,6 +121,7 @@ def test_runs_started_at_once_share_one_redis_and_the_last_stops_everything(make
     assert (len(yard.client.list()), other.client.list()) == (2, [])
 
 
+@pytest.mark.slow
 def test_workers_leave_when_their_supervisor_is_killed(make_yard):
     yard = make_yard()
     supervisor = yard.up()
@@ -134,6 +141,7 @@ def test_a_tickets_callbacks_are_ignored(redis_url):
     assert [getattr(ticket, f"{kind}_callback") for kind in kinds] == [None] * 3
 
 
+@pytest.mark.slow
 def test_a_ticket_can_name_no_other_function(make_yard):
     yard = make_yard()
     yard.up()

@@ -112,6 +112,7 @@ def test_keep_failed_counts_from_the_end_of_the_task_or_else_from_last_use(tmp_p
     assert run(host, "expire") == [("workspaces/forgotten", "keep_failed")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["bubblewrap", "none"])
 def test_an_idle_workspace_loses_only_what_can_be_made_again_and_gets_it_back(tmp_path, run, kind):
     host = WorkspaceHarness(tmp_path, setup=SETUP, sandbox={"kind": kind})
@@ -134,6 +135,7 @@ def test_an_idle_workspace_loses_only_what_can_be_made_again_and_gets_it_back(tm
         assert sh(back, f"cat node_modules/dep; {script}") == "one\ndetached"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["bubblewrap", "none"])
 def test_data_under_a_tools_name_and_a_nested_repo_outlast_eviction_and_a_new_setup(tmp_path, run, kind):
     host = WorkspaceHarness(tmp_path, setup=SETUP, sandbox={"kind": kind})

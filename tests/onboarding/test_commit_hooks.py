@@ -101,6 +101,7 @@ def test_a_hook_that_is_not_committed_is_named_but_that_of_git_lfs_is_not(treeya
     assert ".git/hooks/pre-commit: it is not committed" in line
 
 
+@pytest.mark.slow
 def test_a_staged_gate_sees_the_whole_change_and_lets_no_unformatted_file_land(make_inline_yard):
     hook = f"{GUARD}[ $? = 0 ] || exit 1\ngit diff --cached --name-only | xargs -r sed -i 's/ *$//'; git add -u\n"
     yard = make_inline_yard({"hook": hook}, gates={"hook": {"command": "./hook", "staged": True}})

@@ -66,6 +66,7 @@ def test_the_fleets_redis_is_never_offered(advise, monkeypatch):
     assert "host_ports" not in advise("Error 111 connecting to localhost:6379. Connection refused.")
 
 
+@pytest.mark.slow
 def test_the_advice_on_an_ignored_env_file_reaches_task_status_and_doctor_and_works(make_inline_yard):
     yard = make_inline_yard({".gitignore": ".env\n"}, gates={"test": '[ "$REGION" = north ]'})
     write(yard.checkout, {".env": "# Mine\nREGION=north\n"})

@@ -62,6 +62,7 @@ def test_gates_are_run_only_on_request_and_a_red_one_shows_its_output(doctor):
     assert "42" in doctor("--gates", gates=red)[1]["target_red"]["message"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("setup", "gate", "missing"),
     [

@@ -91,6 +91,7 @@ def test_any_name_gives_a_valid_branch_or_is_refused(name):
     assert "/" not in slug
 
 
+@pytest.mark.slow
 def test_sixteen_at_once_all_succeed(cli, repo):
     user = load_user_settings()
     with ThreadPoolExecutor(16) as pool:

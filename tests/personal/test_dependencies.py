@@ -101,6 +101,7 @@ def test_an_unusual_setup_is_replaced_only_by_a_copy_of_its_own_result(cli, repo
     assert outcome(cli, "c")[0] == "ran"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("setup", ["echo broken; exit 3", "sleep 600", ["no-such-program"]])
 def test_a_failed_setup_undoes_create_but_leaves_an_agent_its_workspace(cli, repo, project, setup):
     project(setup, more='setup_timeout = "100ms"')

@@ -2,6 +2,8 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pytest
+
 from tests.support.repos import commit, git
 from treeyard.personal.config import load_user_settings
 from treeyard.personal.create import CreateRequest, find_or_create
@@ -60,6 +62,7 @@ def test_a_branch_that_only_a_remote_has_is_tracked(cli, repo, monkeypatch):
     assert git(cli.create("theirs"), "status", "--short", "--branch") == "## theirs...origin/theirs"
 
 
+@pytest.mark.slow
 def test_a_name_and_the_list_mean_this_repo(cli, repo, monkeypatch):
     first, only = cli.create("src"), cli.create("only")
     other = cli.enter(repo.parent / "other", {"src/a": ""})

@@ -1,6 +1,7 @@
 import os
 
 import psutil
+import pytest
 
 from tests.personal.conftest import MARKED, NPM
 from tests.support.repos import git, write
@@ -29,6 +30,7 @@ def kept(path):
     return {name for name in BUILT if (path / name).exists()}
 
 
+@pytest.mark.slow
 def test_after_its_time_a_workspace_loses_only_what_can_be_made_again(cli, repo):
     write(repo, BUILT)
     old, recent, edited, shell = (
@@ -78,6 +80,7 @@ def test_a_mistake_in_the_users_config_names_the_file_and_the_nearest_key(cli, r
     assert "idle_ttl" in message
 
 
+@pytest.mark.slow
 def test_one_background_process_tends_all_workspaces_until_it_is_stopped(cli, repo, monkeypatch):
     old = idle(cli, repo, "old", 2 * DAY)
     assert not cli("status")["maintenance"]["running"]

@@ -147,6 +147,7 @@ def test_a_change_that_breaks_a_rule_is_refused_before_anything_is_pushed(yard, 
     assert "sk-very-secret" not in yard.log(name) + yard.client.diff(name) + task.reason.message
 
 
+@pytest.mark.slow
 def test_no_ff_keeps_the_agents_commits_unless_one_holds_what_must_not_enter_history(make_inline_yard):
     yard = make_inline_yard(repo={"merge": "no-ff"}, bare=True)
     yard.add("clean", "touch a; git add .; git commit -qm 'Add a'; touch b")

@@ -23,6 +23,7 @@ def replace_redis(yard):
     yard.save()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("prompt", ["echo new > new", "SAME"])
 def test_a_new_contract_under_an_old_id_does_not_land_the_old_work(make_inline_yard, prompt):
     yard = make_inline_yard()
@@ -54,6 +55,7 @@ def test_a_landing_on_another_host_does_not_discard_an_earlier_contracts_workspa
     assert (yard.home / "workspaces/fix/work/old").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backed_up", ["queued", "merging"])
 def test_after_a_restore_what_the_target_has_is_recorded_and_not_landed_again(make_inline_yard, backed_up):
     yard = make_inline_yard()
@@ -70,6 +72,7 @@ def test_after_a_restore_what_the_target_has_is_recorded_and_not_landed_again(ma
     assert (yard.shared / "runs").read_text() == "\n"
 
 
+@pytest.mark.slow
 def test_a_new_redis_lands_a_resent_contract_once_and_another_under_its_id_too(make_inline_yard):
     yard = make_inline_yard()
     first = yard.run("one", "echo entry >> ledger")
@@ -80,6 +83,7 @@ def test_a_new_redis_lands_a_resent_contract_once_and_another_under_its_id_too(m
     assert yard.show("ledger").split() == ["entry", "other"]
 
 
+@pytest.mark.slow
 def test_a_landing_that_was_rewound_away_does_not_count(make_inline_yard):
     yard = make_inline_yard(bare=True)
     yard.run("one", "echo entry >> ledger")
@@ -103,6 +107,7 @@ def test_after_a_restore_a_published_branch_is_recognised(make_inline_yard):
     assert (again.state, again.commit) == ("published", published.commit)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("edit", ["url", "branch"])
 def test_kept_work_lands_after_the_repo_is_named_anew(make_inline_yard, edit):
     yard = make_inline_yard(bare=True, gates={"ready": "test ! -e kept || test -e finished"})
@@ -120,6 +125,7 @@ def test_kept_work_lands_after_the_repo_is_named_anew(make_inline_yard, edit):
     assert {"kept", "finished"} <= set(yard.files("main" if edit == "url" else "next"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("tightened", "state", "code"),
     [

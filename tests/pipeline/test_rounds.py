@@ -43,6 +43,7 @@ def test_a_gate_failure_goes_back_verbatim_and_what_the_gate_left_does_not_land(
     assert (task.state, task.round, task.attempt, yard.show("src/mended")) == ("landed", 2, 1, "fine")
 
 
+@pytest.mark.slow
 def test_a_failed_task_is_kept_whole_and_a_retry_builds_on_it_and_on_a_persons_edit(yard):
     script = """
     [ -e src/kept ] && exit
@@ -61,6 +62,7 @@ def test_a_failed_task_is_kept_whole_and_a_retry_builds_on_it_and_on_a_persons_e
     assert (yard.show("src/kept"), yard.show("src/broken")) == ("kept", "mended by hand")
 
 
+@pytest.mark.slow
 def test_what_a_green_gate_left_is_not_collected_in_a_later_round(yard):
     yard.add("reviewed", 'echo "$TREEYARD_ROUND" > src/reviewed', approve=True)
     assert yard.wait("reviewed", "review").reason.code == "needs_approval"
@@ -80,6 +82,7 @@ def test_an_agent_that_fails_idles_or_hangs_is_not_a_success(yard):
     assert ends == [("failed", "agent_failed", 2), ("failed", "no_changes", 1), ("failed", "timeout", 1)]
 
 
+@pytest.mark.slow
 def test_a_conflict_comes_back_as_the_job_of_resolving_it_and_spends_no_round(yard):
     script = f"""
     if [ "$TREEYARD_ROUND" = 1 ]; then
@@ -110,6 +113,7 @@ def test_a_red_target_costs_no_round_and_the_task_lands_once_it_is_mended(make_i
     assert (task.state, task.round, (yard.shared / "runs").read_text()) == ("landed", 1, "run\n")
 
 
+@pytest.mark.slow
 def test_a_gate_that_floods_or_needs_an_ignored_file_is_handled(make_inline_yard):
     flood = r"head -c 2000000 /dev/zero | tr '\0' x; printf '\377\033[2Jlast words\n'; exit 1"
     gates = {"check": f"if [ -e flood ]; then {flood}; fi; [ ! -e needy ] || [ -e helper.log ]"}
@@ -126,6 +130,7 @@ def test_a_gate_that_floods_or_needs_an_ignored_file_is_handled(make_inline_yard
     assert yard.landed() == []
 
 
+@pytest.mark.slow
 def test_a_gate_that_breaks_for_an_outside_reason_fails_no_task(make_inline_yard):
     yard = make_inline_yard()
     yard.config["repos"]["app"]["gates"] = {"service": f"[ ! -e {yard.shared}/down ]"}
@@ -172,6 +177,7 @@ def test_a_conflict_that_is_left_as_it_is_fails_for_its_markers(yard):
     assert yard.show("docs/left.txt") == "theirs"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("state", ["failed", "review"])
 def test_what_a_person_moves_or_deletes_in_a_kept_workspace_is_not_undone_as_a_gates_doing(yard, state):
     folder, old = f"src/kept-{state}", yard.folder / f"written-earlier-{state}"

@@ -48,6 +48,7 @@ def test_a_title_that_the_remote_refuses_fails_its_task_once_another_has_passed(
 
 
 @pytest.mark.slow
+@pytest.mark.slow
 def test_a_remote_that_refuses_every_new_commit_fails_no_task(yard):
     hook = refuse(
         yard, 'for new in $(git rev-list "$3" --not --all); do echo "$new is unsigned"; exit 1; done'

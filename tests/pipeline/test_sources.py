@@ -1,8 +1,11 @@
 """A repo that a task cannot start from."""
 
+import pytest
+
 from tests.support.repos import git
 
 
+@pytest.mark.slow
 def test_an_unreachable_remote_makes_a_task_wait(make_inline_yard):
     yard = make_inline_yard(bare=True)
     away = yard.target.rename(yard.folder / "away")

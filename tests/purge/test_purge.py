@@ -62,6 +62,7 @@ def refusal(yard, *options, status=1):
     return error["code"]
 
 
+@pytest.mark.slow
 def test_it_says_what_would_be_lost_and_then_removes_that_and_no_more(yard):
     yard.config["repos"]["app"] |= {"setup": "mkdir node_modules", "gates": {"test": "test ! -e bad"}}
     yard.save()
@@ -208,6 +209,7 @@ def test_a_terminal_is_asked_and_asked_again_if_there_is_more_to_lose(yard, caps
     assert not yard.home.exists()
 
 
+@pytest.mark.slow
 def test_a_host_leaves_a_shared_redis_and_only_the_last_takes_the_refs(make_inline_yard):
     staying = make_inline_yard(name="staying", bare=True, keep_tasks="1d", repo={"land": "approve"})
     strict = {"url": staying.target, "land": "approve"}

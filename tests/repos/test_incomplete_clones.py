@@ -25,6 +25,7 @@ def missing_in(clone):
     return git(clone, "rev-list", "--objects", "--missing=print", "--all").count("?")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["blob:none", pytest.param("tree:0", marks=pytest.mark.slow)])
 def test_a_partial_clone_gives_whole_history_and_stays_partial(make_inline_yard, kind):
     yard = make_inline_yard({"src/data": "one\n"})
@@ -41,6 +42,7 @@ def test_a_partial_clone_gives_whole_history_and_stays_partial(make_inline_yard,
     assert yard.show("skipped") == "four"
 
 
+@pytest.mark.slow
 def test_a_partial_clone_whose_remote_is_away_says_so(make_inline_yard):
     yard = make_inline_yard({"src/data": "one\n"})
     shutil.rmtree(cloned(yard, "--filter=blob:none"))
@@ -48,6 +50,7 @@ def test_a_partial_clone_whose_remote_is_away_says_so(make_inline_yard):
     assert "is a partial clone" in yard.wait_for_reason("one", "remote_unreachable").reason.message
 
 
+@pytest.mark.slow
 def test_a_shallow_clone_lands_and_its_deepening_is_noticed(make_inline_yard):
     yard = make_inline_yard({"src/data": "one\n"}, gates={"log": "git log --oneline"})
     cloned(yard, "--depth=1")

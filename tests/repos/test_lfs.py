@@ -44,6 +44,7 @@ def make_served(make_inline_yard, server):
     return make
 
 
+@pytest.mark.slow
 def test_real_content_is_worked_on_and_reaches_the_server_with_the_candidate(make_served, server, tmp_path):
     server.login = "ann:pass"
     (tmp_path / "config").write_text('[credential]\nhelper = "!echo username=ann; echo password=pass; :"\n')
@@ -58,6 +59,7 @@ def test_real_content_is_worked_on_and_reaches_the_server_with_the_candidate(mak
     assert (server.objects[oid("new\n")], server.downloads) == (b"new\n", 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("bare", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_a_repo_on_this_host_is_given_the_objects(make_inline_yard, bare):
     yard = make_inline_yard(RULE, gates=GATES, bare=bare)

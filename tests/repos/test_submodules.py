@@ -53,6 +53,7 @@ def bump_on_target(yard, files):
     return second
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("bare", [False, pytest.param(True, marks=slow)])
 def test_git_answers_in_them_as_in_a_clone_and_the_pointer_stays(make_app, bare):
     yard = make_app(bare=bare)

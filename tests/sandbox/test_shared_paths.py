@@ -80,6 +80,7 @@ def test_a_folder_that_holds_the_checkout_shows_its_other_folders(tmp_path):
     assert not harness.run("touch ../shared/new || rm ../shared", checkout=checkout).exit.ok
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("bare", [False, True])
 def test_setup_the_agent_and_the_gates_find_both(make_inline_yard, tmp_path, browsers, bare):
     both = f"{BROWSER} ../shared/lib"

@@ -70,6 +70,7 @@ def is_free(path):
     return True
 
 
+@pytest.mark.slow
 def test_a_frozen_workers_command_is_suspended_and_goes_on_with_a_new_deadline(harness):
     with worker(harness, TWO, stall_timeout=1.5) as child:
         child.send_signal(signal.SIGSTOP)
@@ -108,6 +109,7 @@ def test_a_command_whose_lease_is_lost_never_runs_again(harness):
     assert not harness.processes()
 
 
+@pytest.mark.slow
 def test_a_killed_workers_locks_are_held_until_its_command_is_gone(harness):
     with worker(harness, STUBBORN) as child:
         assert harness.processes()

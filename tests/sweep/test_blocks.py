@@ -11,6 +11,7 @@ def assert_unblamed(harness, *task_ids):
         assert (task.state, task.round, task.races) == ("merging", 1, 0)
 
 
+@pytest.mark.slow
 def test_a_red_target_is_gated_once_and_a_mended_one_unblocks_the_rest(harness):
     harness.ready("one")
     harness.ready("two")
@@ -45,6 +46,7 @@ def test_a_target_that_was_green_until_something_outside_broke_blames_nobody(mak
     assert harness.landed() == ["one", "two"]
 
 
+@pytest.mark.slow
 def test_a_task_that_mends_the_target_lands_from_behind_the_others(make_harness):
     harness = make_harness(batch=1, sweep_parallel=1)
     for name in ("one", "bad-too", "two"):

@@ -16,6 +16,7 @@ def harness(make_harness):
     return harness
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("linked", [False, True])
 def test_landing_updates_the_checkout_and_keeps_every_kind_of_edit(harness, linked):
     folder = harness.origin

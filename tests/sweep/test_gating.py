@@ -21,6 +21,7 @@ def test_a_gate_that_runs_out_of_time_has_not_passed(make_harness):
     assert "Gate test timed out" in harness.block.message
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "gates", [{"test": "test ! -e one"}, {"test": "true", "more": "test ! -e one"}], ids=["changed", "added"]
 )

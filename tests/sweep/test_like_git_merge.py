@@ -63,6 +63,7 @@ def test_the_clones_setting_for_renamed_folders_holds(make_harness):
     assert harness.files() == {"new/a", "old/b"}
 
 
+@pytest.mark.slow
 def test_no_agent_runs_for_a_conflict_that_the_rebase_does_not_find(make_inline_yard):
     """Only at its new path is the file a union, and the sweep has read the attributes of the old one."""
     yard = make_inline_yard({"NEWS": LINES})

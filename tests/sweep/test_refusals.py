@@ -19,6 +19,7 @@ def sweep_until_idle(harness):
         harness.sweep()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "line",
     [

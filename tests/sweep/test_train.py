@@ -148,6 +148,7 @@ def test_an_outside_push_during_the_gates_stays_and_the_stack_is_gated_again(har
     assert harness.gate_runs[-1][0] == harness.tip
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("merge", ["squash", "no-ff"])
 def test_commits_rewound_during_the_gates_do_not_come_back(make_harness, merge):
     harness = make_harness(merge=merge)

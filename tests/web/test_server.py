@@ -20,6 +20,7 @@ def test_sigterm_ends_open_streams_cleanly_and_stops_the_private_redis(tmp_path)
     assert not (tmp_path / "home/redis/redis.sock").exists()
 
 
+@pytest.mark.slow
 def test_a_redis_that_is_frozen_or_gone_gives_503_until_it_is_back(tmp_path):
     with RedisServer() as redis, serving(tmp_path, redis.url) as server:
         server.http.post("/v1/tasks", json={"id": "a", "prompt": "x"})

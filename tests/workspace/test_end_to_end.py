@@ -2,11 +2,14 @@
 
 import os
 
+import pytest
+
 from tests.support.waiting import until
 from tests.workspace.harness import FILES, SETUP
 from tests.workspace.test_holding import HOOKS
 
 
+@pytest.mark.slow
 def test_a_lockfile_change_lands_on_its_own_dependencies_and_every_resource_is_released(make_yard):
     gates = {"deps": 'test -n "$DB"; cmp package.json node_modules/dep'}
     yard = make_yard(FILES, gates=gates, repo={"setup": SETUP, "hooks": HOOKS}, sandbox={"network": "none"})

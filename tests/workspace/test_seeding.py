@@ -75,6 +75,7 @@ def test_a_target_that_does_not_build_can_still_be_worked_on(tmp_path):
     assert b"Going on without it" in host.output
 
 
+@pytest.mark.slow
 @both_kinds
 def test_gates_run_on_the_dependencies_of_the_agents_lockfile(tmp_path, kind):
     host = WorkspaceHarness(tmp_path, setup=SETUP, sandbox={"kind": kind})
@@ -124,6 +125,7 @@ def test_an_agents_edit_to_an_ignored_file_from_setup_is_kept_when_it_is_replace
     assert [kept.read_text() for kept in workspace.root.glob("displaced/*/settings.local")] == ["tuned\n"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "method", "client"),
     [
