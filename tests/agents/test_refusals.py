@@ -80,6 +80,7 @@ def yard(make_inline_yard, tmp_path):
     return make_inline_yard(**config(tmp_path / "yard"))
 
 
+@pytest.mark.slow
 def test_a_request_that_is_too_large_holds_nobody_and_fails_with_the_providers_words(yard):
     add(
         yard,

@@ -59,6 +59,7 @@ def test_a_lost_conversation_is_begun_afresh_with_the_whole_context(harness, kin
     assert all(words in harness.read("message") for words in ("answer down", "grep 42", "expected 42"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_each_refusal_gets_its_own_outcome(harness, kind):
     codes = {"400": "agent_failed", "401": "bad_credentials", "429": "rate_limited", "500": "rate_limited"}
@@ -136,6 +137,7 @@ def test_gemini_slow_to_exit_after_a_refusal_is_still_understood(harness, monkey
     assert [harness.run(agent).code for agent in agents] == ["bad_credentials", "rate_limited"]
 
 
+@pytest.mark.slow
 def test_a_silent_claude_is_ended_and_asked_what_it_spent(harness):
     *working, result = recording("claude", "first")[0].splitlines(keepends=True)
     script = f"if grep -qx /cost; then {printing(result)}; else {printing(''.join(working))}; sleep 600; fi"

@@ -154,6 +154,7 @@ def test_a_ticket_can_name_no_other_function(make_yard):
     assert not proof.exists()
 
 
+@pytest.mark.slow
 def test_a_host_under_its_floor_claims_nothing_and_says_so(make_yard):
     yard = make_yard(disk={"floor": "1000 PiB"})
     yard.up()

@@ -55,6 +55,7 @@ def test_what_would_go_without_its_filter_is_found(repo, tmp_path, change, refus
     )
 
 
+@pytest.mark.slow
 def test_a_filter_that_the_target_gains_stops_a_change_that_was_ready(make_inline_yard):
     yard = make_inline_yard(repo={"optional_filters": ["strip"]})
     yard.add("late", "echo clear > a.key", max_rounds=1)

@@ -150,6 +150,7 @@ def test_data_under_a_tools_name_and_a_nested_repo_outlast_eviction_and_a_new_se
     assert list(idle.root.glob("displaced/*/node_modules/fork/.git/HEAD"))
 
 
+@pytest.mark.slow
 def test_below_the_floor_the_cheapest_losses_come_first_and_a_template_in_use_stays(tmp_path, client, run):
     host = WorkspaceHarness(tmp_path, setup=SETUP, disk=ALWAYS_LOW)
     build = (

@@ -175,6 +175,7 @@ def with_venv(cli, repo):
     return packages
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("place", ["app/.claude/worktrees/a", "a b", "long" * 60])
 def test_a_copied_venv_runs_the_workspaces_own_code(cli, repo, with_venv, place):
     cli.backdate(60, repo)

@@ -25,6 +25,7 @@ def log(repo):
 ALL = ["setup", "hooks.acquire", "hooks.release"]
 
 
+@pytest.mark.slow
 def test_a_repos_config_runs_nothing_until_it_is_trusted_and_again_once_it_changes(cli, repo, log):
     _, out, err = cli.run("hook", "claude-create", stdin=json.dumps({"cwd": str(repo), "name": "a"}))
     assert "treeyard workspace trust" in err
@@ -65,6 +66,7 @@ def test_a_named_config_and_one_outside_any_checkout_are_the_users_own(cli, repo
     assert log.read_text().split() == ALL[:2] * 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("answer", "ran"), [("Y", ALL[:2]), ("", [])])
 def test_a_terminal_is_shown_the_commands_and_asked(cli, log, answer, ran):
     ours, theirs = os.openpty()

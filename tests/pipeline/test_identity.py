@@ -43,6 +43,7 @@ def test_a_new_contract_under_an_old_id_does_not_land_the_old_work(make_inline_y
     assert "said-before" not in (yard.home / "logs/fix/task.log").read_text()
 
 
+@pytest.mark.slow
 def test_a_landing_on_another_host_does_not_discard_an_earlier_contracts_workspace(make_inline_yard):
     yard = make_inline_yard(gates={"no": "test ! -e old"})
     assert yard.run("fix", "echo old > old", max_rounds=1).state == "failed"
@@ -94,6 +95,7 @@ def test_a_landing_that_was_rewound_away_does_not_count(make_inline_yard):
     assert yard.landed() == ["one"]
 
 
+@pytest.mark.slow
 def test_after_a_restore_a_published_branch_is_recognised(make_inline_yard):
     yard = make_inline_yard(bare=True, repo={"land": "branch"})
     yard.add("one", "echo entry >> ledger")

@@ -20,6 +20,7 @@ def any_git(request):
         request.getfixturevalue("recent_git")
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("any_git")
 def test_the_targets_names_mean_the_target_everywhere_and_after_a_fetch(make_inline_yard):
     yard = make_inline_yard(

@@ -32,6 +32,7 @@ def test_a_contract_lands_as_one_commit_and_leaves_nothing_behind(yard):
     assert "plain" not in git(yard.target, "for-each-ref")
 
 
+@pytest.mark.slow
 def test_a_gate_failure_goes_back_verbatim_and_what_the_gate_left_does_not_land(yard):
     script = """
     if [ "$TREEYARD_ROUND" = 1 ]; then echo BAD > src/mended; exit; fi
@@ -196,6 +197,7 @@ def test_what_a_person_moves_or_deletes_in_a_kept_workspace_is_not_undone_as_a_g
     assert re.findall(r"diff --git a/(\S+)", yard.client.diff(task.id)) == [f"{folder}/c", f"{folder}/d"]
 
 
+@pytest.mark.slow
 def test_setup_waits_out_a_registry_that_is_away_but_fails_a_task_if_it_is_broken(make_inline_yard):
     yard = make_inline_yard()
     setup = f"cat {yard.shared}/complaint 2>/dev/null && exit 1; true"

@@ -59,6 +59,7 @@ def test_a_remote_that_refuses_every_new_commit_fails_no_task(yard):
     assert yard.wait("one").state == "landed"
 
 
+@pytest.mark.slow
 def test_a_task_waits_for_a_target_that_is_away_and_says_what_replaced_it(yard):
     yard.run("first", "touch first")
     git(yard.target, "branch", "-m", "main", "trunk")

@@ -113,6 +113,7 @@ def test_what_is_not_treeyards_stays_even_under_its_folder_names(yard):
     assert (yard.home / "workspaces/link/agent-home/file").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "damage", [lambda file: file.write_text("[repos"), os.unlink], ids=["broken", "gone"]
 )
@@ -161,6 +162,7 @@ def test_a_remote_that_refuses_stops_it_unless_it_is_forced(yard):
     assert not yard.home.exists()
 
 
+@pytest.mark.slow
 def test_a_redis_that_is_gone_stops_it_unless_it_is_forced_and_an_earlier_private_one_is_heard(yard):
     yard.add("old", "true")
     yard.config["redis_url"] = f"unix://{yard.folder}/gone.sock"

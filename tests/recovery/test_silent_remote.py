@@ -150,6 +150,7 @@ def test_after_a_stall_one_job_at_a_time_tries_again(tmp_path, monkeypatch):
     assert fetch() == "fetched"
 
 
+@pytest.mark.slow
 def test_a_task_says_that_its_remote_is_silent_and_then_gives_up_its_slot(
     make_inline_yard, silent, monkeypatch
 ):

@@ -44,6 +44,7 @@ def test_a_daemon_that_holds_the_output_open_gets_term_and_does_not_delay_the_en
     assert not harness.processes()
 
 
+@pytest.mark.slow
 def test_a_daemon_that_ignores_term_is_killed(harness):
     assert harness.run(STUBBORN).exit.ok
     assert not harness.processes()
@@ -54,6 +55,7 @@ def test_a_timeout_ends_everything(harness):
     assert not harness.processes()
 
 
+@pytest.mark.slow
 def test_silence_is_a_stall_but_slow_output_is_not(confined):
     ran = confined.run("for i in $(seq 12); do echo $i; sleep 0.1; done; sleep 600", stall_timeout=1)
     assert ran.exit.cause == "stalled"
@@ -83,6 +85,7 @@ def test_the_leash_stops_a_command_with_term_first(harness):
     assert not harness.processes()
 
 
+@pytest.mark.slow
 def test_nothing_outlives_a_failure_to_take_the_output(harness):
     def full_disk(_):
         raise OSError("no space")

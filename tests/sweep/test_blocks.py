@@ -75,6 +75,7 @@ def test_a_mender_that_leaves_the_target_red_gets_the_failure(harness):
     assert_unblamed(harness, "one")
 
 
+@pytest.mark.slow
 def test_a_refused_push_is_tried_again_without_more_gate_runs(harness):
     harness.ready("one")
     hook = harness.hook("update", '[ "$1" != refs/heads/main ] || { echo "main is frozen"; exit 1; }')

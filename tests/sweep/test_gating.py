@@ -39,6 +39,7 @@ def test_a_remembered_pass_does_not_cover_a_gate_that_is_new_since(make_harness,
     assert (harness.landed(), harness.state("one")) == ([], ("queued", "gate_failed"))
 
 
+@pytest.mark.slow
 def test_what_setup_makes_of_a_candidate_becomes_no_shared_template(make_harness):
     setup = "mkdir node_modules; cp package.json node_modules/dep"
     files = {".gitignore": "node_modules\n", "package.json": "one"}

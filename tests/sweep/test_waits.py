@@ -37,6 +37,7 @@ def test_a_red_target_loses_its_earlier_pass_and_its_waits_have_a_limit(client):
     assert store.verdict("app", "c0ffee", "test") == (False, None)
 
 
+@pytest.mark.slow
 def test_a_target_that_outruns_the_gates_is_named_until_a_train_lands(harness):
     harness.ready("one")
     move = f"cd {harness.origin}; git update-ref refs/heads/main $(git commit-tree -p main -m more main^{{tree}})"
