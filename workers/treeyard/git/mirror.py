@@ -19,7 +19,7 @@ from treeyard.git.conventions import Conventions
 from treeyard.git.fetch import fetch
 from treeyard.git.local_clone import config_env
 from treeyard.git.objects import read_objects
-from treeyard.git.repository import Repository
+from treeyard.git.repository import Repository, init_bare
 from treeyard.git.tags import ALL_TAGS, pack_tags
 from treeyard.git.turns import turn_to_fetch, wait_for_turn
 from treeyard.settings import RepoSettings
@@ -167,17 +167,10 @@ class Mirror:
         with turn_to_fetch(self._lock_file):
             if self.path.exists():
                 return
-            branch, object_format = self._survey()
+            branch, commit = self._survey()
             draft = Path(tempfile.mkdtemp(dir=self.path.parent, prefix="draft-"))
             try:
-                Repository(draft)(
-                    "init",
-                    "--quiet",
-                    "--bare",
-                    "--template=",
-                    f"--object-format={object_format}",
-                    env={"GIT_DEFAULT_REF_FORMAT": "files"},
-                )
+                init_bare(draft, commit)
                 with (draft / "config").open("a") as config:
                     config.write(_CONFIG)
                 write_atomically(draft / "branch", branch)
@@ -186,11 +179,11 @@ class Mirror:
                 shutil.rmtree(draft, ignore_errors=True)
 
     def _survey(self) -> tuple[str, str]:
-        """The target's name and the repo's hash function."""
+        """The target's name and its commit."""
         default, commit = self._look_up(f"refs/heads/{self.repo.branch}" if self.repo.branch else "HEAD")
         if not commit or not (branch := self.repo.branch or default):
             raise self._no_branch(self.repo.branch)
-        return branch, "sha256" if len(commit) == 64 else "sha1"
+        return branch, commit
 
     def _look_up(self, wanted: str) -> tuple[str, str]:
         """The branch that a ref of the source points to, if it is symbolic, and its commit. Empty if it has none."""

@@ -122,3 +122,11 @@ def git_dir_of(path: Path) -> Path | None:
 
 def read_line(file: Path) -> str:
     return file.read_text(errors="surrogateescape").rstrip("\r\n")
+
+
+def init_bare(folder: Path, commit: str) -> None:
+    """Make an empty bare repo whose hash function is that of `commit`, and whose refs are files."""
+    hashing = f"--object-format={'sha256' if len(commit) == 64 else 'sha1'}"
+    Repository(folder.parent)(
+        "init", "--quiet", "--bare", "--template=", hashing, folder, env={"GIT_DEFAULT_REF_FORMAT": "files"}
+    )

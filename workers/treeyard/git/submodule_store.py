@@ -18,7 +18,7 @@ from treeyard.git.lfs import STORE, LfsRemote
 from treeyard.git.local_clone import LocalClone, config_env
 from treeyard.git.mirror import Mirror
 from treeyard.git.objects import read_objects
-from treeyard.git.repository import Repository
+from treeyard.git.repository import Repository, init_bare
 
 STORES = "modules"
 LISTED = "listed"
@@ -150,16 +150,7 @@ class SubmoduleStore:
             if not self.path.exists():
                 draft = self.path.with_suffix(".draft")
                 shutil.rmtree(draft, ignore_errors=True)
-                hashing = f"--object-format={'sha256' if len(commit) == 64 else 'sha1'}"
-                Repository(draft.parent)(
-                    "init",
-                    "--quiet",
-                    "--bare",
-                    "--template=",
-                    hashing,
-                    draft,
-                    env={"GIT_DEFAULT_REF_FORMAT": "files"},
-                )
+                init_bare(draft, commit)
                 draft.rename(self.path)
             # Under the lock, a ref lock can only be what a killed git left.
             for stale in [*self.path.glob("*.lock"), *self.path.glob("refs/**/*.lock")]:
