@@ -62,6 +62,13 @@ def test_a_host_port_is_reached_at_the_tasks_own_localhost_and_no_other_is(tmp_p
         assert harness.fails(fetch("127.0.0.1", other))
 
 
+@pytest.mark.parametrize("network", ["none", "host"])
+def test_a_port_can_be_shown_to_one_command_alone(tmp_path, port, network):
+    harness = SandboxHarness(tmp_path, network=network)
+    assert harness.says(fetch("127.0.0.1", port), host_ports=(port,)) == "hello"
+    assert harness.fails(fetch("127.0.0.1", port)) is (network != "host")
+
+
 def test_the_fleets_redis_is_never_forwarded(tmp_path, port):
     harness = SandboxHarness(
         tmp_path, host_ports=[port], config={"redis_url": f"redis://:password@localhost:{port}"}

@@ -46,6 +46,10 @@ class Job:
     """The operator's checkout that the worktree stands for. Shared paths beside it are beside the worktree."""
     check: Callable[[], float] | None = None
     """Is called while the command runs, at the latest after the seconds that it returns. Raising ends it."""
+    host_ports: tuple[int, ...] = ()
+    """Ports of the host's 127.0.0.1 that this command alone finds on its localhost, beside `sandbox.host_ports`."""
+    allow_hosts: tuple[str, ...] = ()
+    """Hosts that this command alone may reach through a filtered network, spelled as in `sandbox.allow_hosts`."""
 
 
 @dataclass(frozen=True)

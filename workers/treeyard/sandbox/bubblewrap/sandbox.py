@@ -64,7 +64,7 @@ class Bubblewrap:
         plan.own_network = network != "host"
         plan.slirp = self._program("slirp4netns") if network == "private" else None
         if job.network and plan.own_network:
-            plan.host_ports = exposure.forwarded_ports(self._settings)
+            plan.host_ports = tuple({*exposure.forwarded_ports(self._settings), *job.host_ports})
         plan.overlays = tuple(
             (
                 str(mount.lower),
