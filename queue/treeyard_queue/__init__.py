@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from treeyard_queue.contract import Contract
     from treeyard_queue.errors import InvalidInput, NotFound, RedisUnreachable, TreeyardError, WaitTimeout
     from treeyard_queue.formats import read_contracts
+    from treeyard_queue.report import Report
     from treeyard_queue.status import Status
     from treeyard_queue.task import Event, LogChunk, Page, Reason, Step, Task
 
@@ -23,6 +24,7 @@ __all__ = [
     "Page",
     "Reason",
     "RedisUnreachable",
+    "Report",
     "Status",
     "Step",
     "Task",
@@ -35,7 +37,7 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     """Load each name on first use, so that a command that needs only the errors does not import redis."""
     if name in __all__:
-        for module in ("errors", "contract", "task", "status", "client", "async_client", "formats"):
+        for module in ("errors", "contract", "task", "status", "report", "client", "async_client", "formats"):
             if hasattr(loaded := import_module(f"{__name__}.{module}"), name):
                 return getattr(loaded, name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Iterable, Sequence
+from functools import partial
 from typing import Any, Self, TypeVar, cast
 
 import redis.exceptions
@@ -10,9 +11,11 @@ from treeyard_queue import batches, connection, keys, requests, streams
 from treeyard_queue.contract import Contract
 from treeyard_queue.exchanges import Exchange
 from treeyard_queue.metrics import Metrics
+from treeyard_queue.report import DEFAULT_SINCE, Report, report
 from treeyard_queue.scripts import Request, source
 from treeyard_queue.status import Status
 from treeyard_queue.task import Event, LogChunk, Page, State, Step, Task
+from treeyard_queue.units import Since, parse_since
 
 Reply = TypeVar("Reply")
 Tasks = list[Task]
@@ -83,8 +86,9 @@ class AsyncClient:
         limit: int = 100,
         cursor: str | None = None,
         newest_first: bool = False,
+        since: Since | None = None,
     ) -> Page:
-        return await self._send(requests.page(state, repo, search, limit, cursor, newest_first))
+        return await self._send(requests.page(state, repo, search, limit, cursor, newest_first, since))
 
     async def wait(self, task_id: str, timeout: float | None = None, *, also: Iterable[State] = ()) -> Task:
         return (await self.wait_many([task_id], timeout, also=also))[0]
@@ -145,6 +149,9 @@ class AsyncClient:
     async def status(self) -> Status:
         return await self._send(requests.status())
 
+    async def report(self, since: Since = DEFAULT_SINCE) -> Report:
+        return await self._send(report(since))
+
     async def metrics(self) -> Metrics:
         return await self._send(requests.metrics())
 
@@ -158,13 +165,18 @@ class AsyncClient:
         await self._send(requests.limit(slots))
 
     async def list(
-        self, state: State | None = None, *, repo: str | None = None, search: str | None = None
+        self,
+        state: State | None = None,
+        *,
+        repo: str | None = None,
+        search: str | None = None,
+        since: Since | None = None,
     ) -> Tasks:
-        page = await self.page(state=state, repo=repo, search=search, limit=requests.MAX_PAGE)
+        start = None if since is None else parse_since(since)
+        read = partial(self.page, state=state, repo=repo, search=search, since=start, limit=requests.MAX_PAGE)
+        page = await read()
         tasks = page.tasks
         while page.next:
-            page = await self.page(
-                state=state, repo=repo, search=search, limit=requests.MAX_PAGE, cursor=page.next
-            )
+            page = await read(cursor=page.next)
             tasks += page.tasks
         return tasks

@@ -1,14 +1,17 @@
 """The client for other services. `async_client.py` is its twin."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from typing import Self
 
 from treeyard_queue import batches, keys, requests, streams
 from treeyard_queue.contract import Contract
 from treeyard_queue.metrics import Metrics
+from treeyard_queue.report import DEFAULT_SINCE, Report, report
 from treeyard_queue.status import Status
 from treeyard_queue.store import Store
 from treeyard_queue.task import Event, LogChunk, Page, State, Step, Task
+from treeyard_queue.units import Since, parse_since
 
 Tasks = list[Task]
 
@@ -57,9 +60,10 @@ class Client:
         limit: int = 100,
         cursor: str | None = None,
         newest_first: bool = False,
+        since: Since | None = None,
     ) -> Page:
         """Tasks in enqueue order. `search` looks in the id, title, prompt and labels."""
-        return self.store.send(requests.page(state, repo, search, limit, cursor, newest_first))
+        return self.store.send(requests.page(state, repo, search, limit, cursor, newest_first, since))
 
     def wait(self, task_id: str, timeout: float | None = None, *, also: Iterable[State] = ()) -> Task:
         """Block until the task has ended or is in one of the states `also`. Raises `WaitTimeout`."""
@@ -130,6 +134,10 @@ class Client:
     def status(self) -> Status:
         return self.store.send(requests.status())
 
+    def report(self, since: Since = DEFAULT_SINCE) -> Report:
+        """What ended since then, what needs a person, and the cost. `since` is a duration or a time."""
+        return self.store.send(report(since))
+
     def metrics(self) -> Metrics:
         return self.store.send(requests.metrics())
 
@@ -143,12 +151,19 @@ class Client:
         self.store.send(requests.limit(slots))
 
     def list(
-        self, state: State | None = None, *, repo: str | None = None, search: str | None = None
+        self,
+        state: State | None = None,
+        *,
+        repo: str | None = None,
+        search: str | None = None,
+        since: Since | None = None,
     ) -> Tasks:
-        """Every task that matches, in enqueue order."""
-        page = self.page(state=state, repo=repo, search=search, limit=requests.MAX_PAGE)
+        """Every task that matches, in enqueue order. `since` keeps those that run, or have moved since then."""
+        start = None if since is None else parse_since(since)
+        read = partial(self.page, state=state, repo=repo, search=search, since=start, limit=requests.MAX_PAGE)
+        page = read()
         tasks = page.tasks
         while page.next:
-            page = self.page(state=state, repo=repo, search=search, limit=requests.MAX_PAGE, cursor=page.next)
+            page = read(cursor=page.next)
             tasks += page.tasks
         return tasks

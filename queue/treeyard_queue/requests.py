@@ -13,6 +13,7 @@ from treeyard_queue.model import nearest
 from treeyard_queue.scripts import Request, request
 from treeyard_queue.status import Status
 from treeyard_queue.task import STATES, Page, Step, Task
+from treeyard_queue.units import Since, parse_since
 
 MAX_PAGE = 1000
 
@@ -44,6 +45,7 @@ def page(
     limit: int,
     cursor: str | None,
     newest_first: bool,
+    since: Since | None,
 ) -> Exchange[Page]:
     if state is not None and state not in STATES:
         raise InvalidInput(
@@ -62,6 +64,7 @@ def page(
         limit=limit,
         cursor=cursor,
         newest_first=newest_first,
+        since=None if since is None else parse_since(since).timestamp(),
     )
 
 

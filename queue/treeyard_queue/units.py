@@ -1,9 +1,15 @@
-"""Durations and sizes as people write them."""
+"""Durations, times and sizes as people write them."""
 
 import re
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from typing import Annotated
 
 from pydantic import BeforeValidator, ByteSize, Field
+
+from treeyard_queue.errors import InvalidInput
+
+Since = str | float | timedelta | datetime
 
 _SECONDS = {
     name: seconds
@@ -32,6 +38,20 @@ def parse_duration(value: object) -> float:
     if not parts or _PART.sub("", text) or any(unit not in _SECONDS for _, unit in parts):
         raise ValueError(f'{text[:40]!r} is not a duration; write one like "90s", "20m", "1h30m" or "7d"')
     return sum(float(amount) * _SECONDS[unit] for amount, unit in parts)
+
+
+def parse_since(since: Since) -> datetime:
+    """The moment that `"12h"` reaches back to, or that a date names. A time with no zone is local."""
+    with suppress(ValueError, OverflowError):
+        if isinstance(since, str) and re.match(r"\s*\d{4}-", since):
+            since = datetime.fromisoformat(since.strip().upper())
+        if isinstance(since, datetime):
+            return since.astimezone(UTC)
+        seconds = since.total_seconds() if isinstance(since, timedelta) else parse_duration(since)
+        if seconds >= 0:
+            return datetime.now(UTC) - timedelta(seconds=seconds)
+    problem = f'{str(since)[:40]!r} is not a duration such as "12h", nor a time such as "2026-01-31 18:00"'
+    raise InvalidInput("invalid_request", f"since: {problem}", field="since")
 
 
 def format_duration(seconds: float) -> str:

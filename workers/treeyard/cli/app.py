@@ -23,6 +23,7 @@ COMMANDS = {
     "run": "run:run",
     "enqueue": "run:enqueue",
     "status": "status:status",
+    "report": "report:report",
     "list": "tasks:list_tasks",
     "show": "tasks:show",
     "logs": "logs:logs",

@@ -26,14 +26,22 @@ def list_tasks(
     search: Annotated[
         str | None, Option(metavar="TEXT", help="Only those with this in the id, title, prompt or labels.")
     ] = None,
+    since: Annotated[
+        str | None,
+        Option(
+            metavar="WHEN", help="Only those that run, or have moved since then: 12h, or a date and time."
+        ),
+    ] = None,
 ) -> None:
-    """List tasks, oldest first, and why each waits."""
+    """List tasks, oldest first, with what each has cost and why it waits."""
     from treeyard.cli.invocation import connected
     from treeyard.cli.render.tasks import task_table
 
     states = dict.fromkeys(word.strip().lower() for words in state or () for word in words.split(","))
     with connected() as client:
-        pages = [client.list(cast(Any, each), repo=repo, search=search) for each in states or [None]]
+        pages = [
+            client.list(cast(Any, each), repo=repo, search=search, since=since) for each in states or [None]
+        ]
     tasks = list({task.id: task for page in pages for task in page}.values())
     if len(states) > 1:
         tasks.sort(key=lambda task: task.created_at or 0)

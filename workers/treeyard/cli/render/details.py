@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from treeyard.cli.render.output import cell, table
-from treeyard.cli.render.tasks import clock, next_steps, place, why
+from treeyard.cli.render.tasks import clock, dollars, place, step_lines, why
+from treeyard_queue.next_steps import next_steps
 from treeyard_queue.task import Step, Task
 from treeyard_queue.units import format_duration
 
@@ -19,7 +20,7 @@ def details(task: Task, history: Sequence[Step], log: Path | None) -> Iterator[s
         "Title": task.title,
         "State": place(task),
         "Reason": task.reason and why(task.reason),
-        "Next": next_steps(task),
+        "Next": "\n".join(step_lines(next_steps(task), label="")),
         "Repo": task.repo,
         "Agent": task.agent,
         "Enqueued": task.created_at and clock(task.created_at),
@@ -51,4 +52,4 @@ def details(task: Task, history: Sequence[Step], log: Path | None) -> Iterator[s
 
 
 def _amount(name: str, amount: float) -> str:
-    return f"${amount:,.2f}" if name == "cost_usd" else f"{amount:,.0f} {name.replace('_', ' ')}"
+    return dollars(amount) if name == "cost_usd" else f"{amount:,.0f} {name.replace('_', ' ')}"

@@ -1,11 +1,12 @@
 """How a task is put into words, the same in every command."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 
 from treeyard.cli.render.output import cell, note, plural, table
-from treeyard_queue.task import STATES, Event, Reason, Step, Task
+from treeyard_queue.next_steps import NextStep, next_steps
+from treeyard_queue.task import STATES, Event, Reason, State, Step, Task
 from treeyard_queue.units import format_duration
 
 _MOST_EXPLAINED = 20
@@ -46,28 +47,43 @@ def abridged(text: str) -> list[str]:
     return [lines[0], f"[{left_out} lines left out]", *lines[-_LAST_LINES:]] if left_out > 1 else lines
 
 
+def dollars(cost: float | None) -> str:
+    """Nothing for an agent that reports no cost, which is not the same as $0.00."""
+    if cost is None:
+        return ""
+    return f"${cost:.4f}" if 0 < cost < 0.01 else f"${cost:,.2f}"
+
+
 def tally(tasks: Sequence[Task]) -> str:
-    counts = Counter(task.state for task in tasks)
-    parts = [f"{counts[state]:,} {state}".replace("review", "in review") for state in STATES if counts[state]]
-    return f"{plural(len(tasks), 'task')}: {', '.join(parts)}" if tasks else "No tasks."
+    return counted(Counter(task.state for task in tasks))
+
+
+def counted(counts: Mapping[State, int]) -> str:
+    parts = [f"{counts[s]:,} {s}".replace("review", "in review") for s in STATES if counts.get(s)]
+    return f"{plural(sum(counts.values()), 'task')}: {', '.join(parts)}" if parts else "No tasks."
 
 
 def task_table(tasks: Sequence[Task]) -> list[str]:
     several = len({task.repo for task in tasks}) > 1
-    header = ("ID", *["REPO"] * several, "STATE", "FOR", "TITLE", "NOTE")
+    header = ("ID", *["REPO"] * several, "STATE", "FOR", "COST", "TITLE", "NOTE")
     rows = (
-        (t.id, *[t.repo] * several, place(t), age(t.updated_at), cell(t.title, 40), cell(remark(t), 120))
-        for t in tasks
+        (
+            task.id,
+            *[task.repo] * several,
+            place(task),
+            age(task.updated_at),
+            dollars(task.usage.get("cost_usd")) or "-",
+            cell(task.title, 40),
+            cell(remark(task), 120),
+        )
+        for task in tasks
     )
     return table(rows, header)
 
 
-def next_steps(task: Task) -> str | None:
-    if task.state == "review":
-        return f"`treeyard diff {task.id}`, then `treeyard approve {task.id}` or `treeyard reject {task.id}`"
-    if task.state == "failed" and task.reason and task.reason.code != "dependency_failed":
-        return f"`treeyard logs {task.id}`, `treeyard retry {task.id}`"
-    return None
+def step_lines(steps: Sequence[NextStep], label: str = "Next: ") -> list[str]:
+    lines = table((f"`{step.command}`", step.purpose) for step in steps)
+    return [(" " * len(label) if number else label) + line for number, line in enumerate(lines)]
 
 
 def closing_lines(tasks: Sequence[Task]) -> Iterator[str]:
@@ -84,8 +100,7 @@ def closing_lines(tasks: Sequence[Task]) -> Iterator[str]:
         if len(lines) > 1 and (first := first_with.setdefault(remark(task), task.id)) != task.id:
             lines = [f"The same as {first}."]
         yield from (f"    {line}".rstrip() for line in lines)
-        if steps := next_steps(task):
-            yield f"    Next: {steps}"
+        yield from (f"    {line}" for line in step_lines(next_steps(task)))
     if len(rest) > _MOST_EXPLAINED:
         yield f"... and {len(rest) - _MOST_EXPLAINED:,} more; see `treeyard list`."
     yield tally(tasks)

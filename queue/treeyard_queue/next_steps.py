@@ -1,0 +1,108 @@
+"""What a person can do about a task that did not land, best first. Every step must be able to work."""
+
+from treeyard_queue.reasons import REASONS, Trait
+from treeyard_queue.task import Record, Task
+
+
+class NextStep(Record):
+    verb: str
+    """The subcommand, such as `tell`."""
+    command: str
+    """To type. Words in capitals are the person's to fill in."""
+    purpose: str
+
+
+_STEPS = {
+    "approve": ("approve {id}", "let it land"),
+    "reject": ("reject {id}", "refuse it"),
+    "diff": ("diff {id}", "read its change"),
+    "logs": ("logs {id}", "see what happened"),
+    "retry": ("retry {id}", "try it again, with fresh rounds and budget"),
+    "tell": ("tell {id} TEXT", "send it back with instructions"),
+    "allow": ("tell {id} TEXT --allow GLOB", "let it change more paths"),
+    "shell": ("shell {id}", "mend it by hand in its sandbox"),
+    "gate": ("retry {id} --no-agent", "gate what is there now"),
+    "checkout": ("checkout {id}", "bring its work to your clone"),
+    "submit": ("submit --id {id}", "replace its work with your commits"),
+    "done": ("done {id}", "settle it, and free the tasks after it"),
+    "enqueue": ("enqueue -f FILE", "send a corrected contract, under a new id"),
+    "doctor": ("doctor", "find what is missing"),
+    "try-gates": ("doctor --gates", "run setup and the gates on the target"),
+    "fix-target": ("run --fixes-target PROMPT", "have an agent mend the target"),
+    "status": ("status", "see what blocks"),
+    "up": ("up --detach", "start the workers with the saved config"),
+    "resume": ("resume", "let tasks start again"),
+    "resume-sweep": ("resume --sweep", "let changes land again"),
+    "gc": ("gc", "free disk space"),
+}
+_AFTER_FAILURE = {
+    "gate_failed setup_failed": "logs tell shell gate",
+    "out_of_scope": "allow shell gate",
+    # No `allow` and no `submit` lifts a protection, so only the person's own push can change such a path.
+    "protected_path filtered_path": "tell checkout done",
+    "no_changes": "tell done",
+    "conflict push_refused": "retry checkout submit",
+    "budget timeout worker_lost disk_limit agent_failed request_refused internal_error": "logs retry tell",
+    "ambiguous_agent ambiguous_repo bad_glob": "enqueue done",
+    "branch_exists": "retry done",
+    "unsupported_repo": "doctor retry",
+    "rejected": "tell done",
+}
+_ANY_FAILURE = "tell shell gate"
+_WHILE_WAITING = {
+    "no_workers config_pending unknown_agent unknown_repo": "up",
+    "bad_credentials missing_program sandbox_unavailable remote_unreachable unknown_branch": "doctor",
+    "target_red": "try-gates fix-target",
+    "disk_budget": "gc",
+}
+_NEED_A_WORKSPACE = ("shell", "gate", "checkout")
+
+
+def next_steps(task: Task) -> list[NextStep]:
+    if task.contract is None:
+        return []
+    if task.state == "failed" and task.reason and task.reason.code == "dependency_failed":
+        named = (need for need in task.contract.after if f" {need}," in task.reason.message)
+        purpose = "it goes on once that task is retried or done"
+        return [NextStep(verb="show", command=f"treeyard show {need}", purpose=purpose) for need in named]
+    steps = []
+    for name in _names(task):
+        words, purpose = _STEPS[name]
+        command = f"treeyard {words.format(id=task.id)}"
+        steps.append(NextStep(verb=words.split()[0], command=command, purpose=purpose))
+    return steps
+
+
+def _names(task: Task) -> list[str]:
+    code = task.reason.code if task.reason else ""
+    if task.state == "review":
+        return ["diff", "approve", "tell", "reject"]
+    if task.state == "cancelled":
+        return ["retry", "done"]
+    if task.state == "failed":
+        if code == "setup_failed" and not task.timings.get("agent"):
+            return ["try-gates", "retry"]
+        names = _look_up(_AFTER_FAILURE, code, _ANY_FAILURE)
+        return [name for name in names if task.workspace or task.candidate or name not in _NEED_A_WORKSPACE]
+    if task.ended or not needs_person(task):
+        return []
+    if code == "paused":
+        return ["resume-sweep" if task.state == "merging" else "resume"]
+    return _look_up(_WHILE_WAITING, code, "status")
+
+
+def needs_person(task: Task) -> bool:
+    """Whether it is in review, or waits for something that may never come by itself."""
+    if task.state not in ("queued", "merging") or not task.reason:
+        return task.state == "review"
+    traits = REASONS.get(task.reason.code, Trait.HOLDS)
+    if task.reason.code in ("handed_back", "rebasing", "backlog", "push_unsettled"):
+        return False
+    # A code that also sends work back to its agent is a wait only while the task is delayed or with the sweep.
+    if Trait.ROUND in traits and task.state == "queued" and not task.reason.resumes_at:
+        return False
+    return bool(traits & (Trait.WAITS | Trait.HOLDS)) and not traits & (Trait.CLEARS | Trait.ROUTINE)
+
+
+def _look_up(table: dict[str, str], code: str, otherwise: str) -> list[str]:
+    return next((names for codes, names in table.items() if code in codes.split()), otherwise).split()
