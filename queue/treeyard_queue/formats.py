@@ -1,4 +1,4 @@
-"""Reading contracts from TOML, YAML, JSON and JSON Lines."""
+"""Reading contracts from TOML, YAML, JSON, JSON Lines and Markdown."""
 
 import json
 import re
@@ -13,6 +13,7 @@ from treeyard_queue.bounded_toml import parse_toml
 from treeyard_queue.contract import Contract
 from treeyard_queue.errors import InvalidInput
 from treeyard_queue.limits import MAX_BATCH, MAX_BATCH_BYTES, MAX_NESTING
+from treeyard_queue.markdown import looks_like_markdown, parse_markdown
 from treeyard_queue.model import first_problem, syntax_problem
 
 MAX_VALUES = 50 * MAX_BATCH
@@ -77,6 +78,8 @@ def _entries(document: Any) -> list[Any]:
 
 
 def _guess(text: str) -> str:
+    if looks_like_markdown(text):
+        return ".md"
     first = re.search(r"^[ \t]*([^\s#].*)", text, re.MULTILINE)
     line = first[1] if first else ""
     if re.match(r"""\[\[\s*["']?\w|["']?[\w.-]+["']?\s*=""", line):
@@ -161,12 +164,22 @@ def _yaml(text: str) -> list[Any]:
     return list(yaml.load_all(text, _Loader))
 
 
+def _toml(text: str) -> list[Any]:
+    return [parse_toml(text)]
+
+
+def _markdown(text: str) -> list[Any]:
+    return [parse_markdown(text, {"---": _yaml, "+++": _toml})]
+
+
 _NOT_BLANK = re.compile(r"\S")
 _PARSERS: dict[str, tuple[str, Callable[[str], list[Any]]]] = {
-    ".toml": ("TOML", lambda text: [parse_toml(text)]),
+    ".toml": ("TOML", _toml),
     ".yaml": ("YAML", _yaml),
     ".yml": ("YAML", _yaml),
     ".json": ("JSON", _json),
     ".jsonl": ("JSON Lines", _json),
     ".ndjson": ("JSON Lines", _json),
+    ".md": ("Markdown", _markdown),
+    ".markdown": ("Markdown", _markdown),
 }

@@ -46,6 +46,8 @@ class Announcement:
     notices: Sequence[tuple[str, str]] = ()
     """What the operator should know of this host, such as that its config is broken."""
     starting: bool = True
+    default_repo: str | None = None
+    default_agent: str | None = None
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,8 @@ class Roster:
         catalog: dict[str, object] = {
             "repos": list(config.repos),
             "agents": agents,
+            "default_repo": config.default_repo or False,
+            "default_agent": config.default_agent or False,
             "notices": [reason(*each) for each in config.notices],
         }
         if config.standings is not None:

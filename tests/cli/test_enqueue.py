@@ -122,3 +122,14 @@ def test_a_redis_url_alone_leaves_routing_to_the_fleet(treeyard, config, redis_u
 def test_a_full_queue_refuses(treeyard, monkeypatch):
     monkeypatch.setenv("TREEYARD_MAX_QUEUED", "1")
     assert [treeyard("enqueue", prompt).status for prompt in ("One", "Two")] == [0, 1]
+
+
+def test_the_config_can_name_a_default_agent_and_repo(treeyard, config):
+    several = config.read_text() + '[agents.other]\ncommand = "true"\n[repos.web.gates]\n'
+    config.write_text(several)
+    assert "`default_repo`" in treeyard("enqueue", "x").err
+    config.write_text(f'default_agent = "othre"\n{several}')
+    assert 'default_agent: no agent is named "othre"; did you mean "other"?' in treeyard("enqueue", "x").err
+    config.write_text(f'default_agent = "other"\ndefault_repo = "app"\n{several}')
+    (task,) = treeyard("enqueue", "x", "--json").json
+    assert (task["repo"], task["agent"]) == ("app", "other")

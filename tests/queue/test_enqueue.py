@@ -63,6 +63,20 @@ def test_a_choice_of_agents_must_be_made(client):
     assert refusal(fleet.add, "late").code == "ambiguous_agent"
 
 
+def test_the_default_agent_holds_while_the_hosts_that_name_one_agree(client):
+    agents = {"one": AgentLimits(), "two": AgentLimits()}
+    client.enqueue(Contract(id="early", prompt="x"))
+    fleet = SimulatedFleet(client, agents=agents, default_agent="two")
+    SimulatedFleet(client, host="silent", agents=agents)
+    assert [client.get("early").agent, fleet.add("a").agent, fleet.add("b", agent="one").agent] == [
+        "two",
+        "two",
+        "one",
+    ]
+    SimulatedFleet(client, host="other", agents=agents, default_agent="one")
+    assert refusal(fleet.add, "c").code == "ambiguous_agent"
+
+
 def test_a_full_queue_refuses_new_tasks_but_still_answers_for_old_ones(client):
     fleet = SimulatedFleet(client, max_queued=1)
     fleet.add("a")

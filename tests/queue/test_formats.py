@@ -103,3 +103,46 @@ def test_aliases_and_fitting_tags_work():
 def test_a_config_is_read_within_the_same_limits(tmp_path, text, said):
     (tmp_path / "treeyard.toml").write_text(text)
     assert said in refusal(load_settings, tmp_path / "treeyard.toml").message
+
+
+MARKDOWN = "---\nid: 7\nAllow: [src]\n---\n# Fix é\n\nFirst.\n\n---\n\nprompt: not a field\n"
+
+
+@pytest.mark.parametrize("name", ["a.md", "A.MARKDOWN", "-"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        MARKDOWN,
+        "\ufeff\r\n" + MARKDOWN.replace("---\n", "--- \n", 2).replace("\n", "\r\n"),
+        MARKDOWN.replace("\n", "\r"),
+        MARKDOWN.replace("---\nid: 7\nAllow: [src]\n---", '+++\nid = "7"\nallow = ["src"]\n+++'),
+    ],
+)
+def test_markdown_has_its_fields_in_front_and_its_heading_as_title(text, name):
+    (contract,) = load(text, name)
+    assert (contract.id, contract.allow, contract.subject) == ("7", ["src"], "Fix é")
+    assert contract.prompt == "# Fix é\n\nFirst.\n\n---\n\nprompt: not a field"
+
+
+@pytest.mark.parametrize("text", ["Do: this", "---\n---\nDo: this", "---\nprompt: 'Do: this'\n---\n"])
+def test_markdown_needs_no_front_matter_or_no_body(text):
+    assert [contract.prompt for contract in load(text, "a.md")] == ["Do: this"]
+
+
+def test_yaml_documents_are_not_taken_for_front_matter():
+    assert [c.prompt for c in load("---\nid: a\nprompt: one\n---\nprompt: two\n")] == ["one", "two"]
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("---\nid: a\nDo it", "no closing ---"),
+        ("---\nid: a\n---\n", "prompt: is required"),
+        ("---\nprompt: a\n---\nb", "keep one"),
+        ("---\n- a\n---\nb", "must be fields"),
+        ("---\nalow: a\n---\nb", 'did you mean "allow"'),
+        ("\n---\nid: a\ntitle: b: c\n---\nb", "line 4"),
+    ],
+)
+def test_bad_markdown_is_refused_with_its_cause(text, said):
+    assert said in refusal(load, text, "a.md").message

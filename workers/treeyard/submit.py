@@ -9,6 +9,8 @@ from treeyard_queue import Contract, InvalidInput
 from treeyard_queue.model import nearest
 from treeyard_queue.store import Store
 
+_NAME_ONE = "Or name one in the config, as `default_{}`."
+
 
 class Admission(TypedDict):
     """The arguments of either client's `enqueue_many`."""
@@ -29,6 +31,8 @@ def admit(contracts: list[Contract], settings: Settings) -> Admission:
     routed = bool(settings.repos and settings.agents)
     if routed:
         contracts = [_routed(contract, entry, settings) for entry, contract in enumerate(contracts, 1)]
+    elif settings.default_repo or settings.default_agent:
+        contracts = [_with_defaults(contract, settings) for contract in contracts]
     # A config that is silent leaves the limit to the fleet, unless its own workers will be that fleet.
     own_limit = "max_queued" in settings.model_fields_set or (routed and not settings.redis_url)
     return Admission(
@@ -42,17 +46,29 @@ def confirm_repos(contracts: Sequence[Contract], settings: Settings, store: Stor
         confirm_repo(settings, name, store)
 
 
+def _with_defaults(contract: Contract, settings: Settings) -> Contract:
+    names = {
+        "repo": contract.repo or settings.default_repo,
+        "agent": contract.agent or settings.default_agent,
+    }
+    return contract.model_copy(update=names)
+
+
 def _routed(contract: Contract, entry: int, settings: Settings) -> Contract:
     def bad(code: str, field: str, problem: str) -> InvalidInput:
         return InvalidInput(code, f"entry {entry}: {field}: {problem}", entry=entry, field=field)
 
     names = {}
     for kind, given, known in (
-        ("repo", contract.repo, [*settings.repos]),
-        ("agent", contract.agent, [*settings.agents]),
+        ("repo", contract.repo or settings.default_repo, [*settings.repos]),
+        ("agent", contract.agent or settings.default_agent, [*settings.agents]),
     ):
         if not given and len(known) > 1:
-            raise bad(f"ambiguous_{kind}", kind, f"is required; choose from: {', '.join(known)}")
+            raise bad(
+                f"ambiguous_{kind}",
+                kind,
+                f"is required; choose from: {', '.join(known)}. {_NAME_ONE.format(kind)}",
+            )
         if given and given not in known:
             raise bad(f"unknown_{kind}", kind, f'"{given}" is not in the config; {nearest(given, known)}')
         names[kind] = given or known[0]

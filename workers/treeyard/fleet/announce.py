@@ -42,6 +42,8 @@ def announce(
             standings,
             [(each.code, each.message) for each in (*live.notices, *notices)],
             starting,
+            settings.default_repo,
+            settings.default_agent,
         )
     )
     return not any(each.mismatch for each in standings.values())

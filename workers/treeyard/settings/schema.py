@@ -20,7 +20,7 @@ from pydantic import (
 
 from treeyard.base.home import Home
 from treeyard.settings.homes import home_for
-from treeyard_queue.model import AnyCase, OneOrMany, Words, Written
+from treeyard_queue.model import AnyCase, OneOrMany, Words, Written, nearest
 from treeyard_queue.units import Duration, Size, Timeout
 
 
@@ -242,12 +242,24 @@ class Settings(Written):
     """How long running tasks may go on after `down` or SIGTERM before they are handed back."""
     repos: dict[Name, RepoSettings] = {}
     agents: dict[Name, AgentSettings] = {}
+    default_repo: Name | None = None
+    """The repo of a contract that names none. Default: the only one."""
+    default_agent: Name | None = None
+    """The agent of a contract that names none. Default: the only one."""
     sandbox: SandboxSettings = SandboxSettings()
     disk: DiskSettings = DiskSettings()
     http: HttpSettings = HttpSettings()
 
     _file: Path | None = PrivateAttr(None)
     _source: dict[str, Any] = PrivateAttr({})
+
+    @field_validator("default_repo", "default_agent")
+    @classmethod
+    def _configured(cls, name: str | None, info: ValidationInfo) -> str | None:
+        kind = (info.field_name or "").removeprefix("default_")
+        if name and (known := info.data.get(f"{kind}s")) and name not in known:
+            raise ValueError(f'no {kind} is named "{name}"; {nearest(name, known)}')
+        return name
 
     def model_post_init(self, context: Any) -> None:
         self._source = context or {}

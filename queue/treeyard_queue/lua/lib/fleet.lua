@@ -113,6 +113,18 @@ local function names_of(kind)
   return names
 end
 
+-- The repo or agent of a contract that names none: the only one, or the default, if the hosts that name one agree.
+local function default_of(kind)
+  local names, named = names_of(kind), nil
+  if #names == 1 then return names[1] end
+  for _, entry in pairs(announced()) do
+    local own = entry['default_' .. kind]
+    if own and named and own ~= named then return nil end
+    named = own or named
+  end
+  return named
+end
+
 local TODAY = math.floor(WALL / 86400)
 
 local function daily_budget_left(agent)

@@ -230,15 +230,16 @@ local function wake_refused(codes)
   end
 end
 
--- Give tasks that named no repo or agent the fleet's only one. Returns whether more are left.
+-- Give tasks that named no repo or agent the fleet's default. Returns whether more are left.
 local function route_some()
   local names = { repo = names_of('repo'), agent = names_of('agent') }
   if #names.repo == 0 or #names.agent == 0 then return false end
+  local defaults = { repo = default_of('repo'), agent = default_of('agent') }
   for _, id in bounded(R('ZRANGE', key('unrouted'), 0, 999)) do
     local t = load(id)
     unplace(t)
     tally(t, -1)
-    for kind, known in pairs(names) do put(t, { [kind] = t[kind] or (#known == 1 and known[1]) }) end
+    for kind, name in pairs(defaults) do put(t, { [kind] = t[kind] or name }) end
     tally(t, 1)
     local missing = (not t.repo and 'repo') or (not t.agent and 'agent')
     if missing then

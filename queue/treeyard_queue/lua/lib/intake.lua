@@ -16,15 +16,13 @@ local function differs(a, b)
   return a.digest ~= b.digest or (a.repo and b.repo and a.repo ~= b.repo) or (a.agent and b.agent and a.agent ~= b.agent)
 end
 
-local function route(c, names)
+local function route(c, names, defaults)
   for _, kind in ipairs({ 'repo', 'agent' }) do
     local known = names[kind]
     if #known > 0 then
       local choices = table.concat(known, ', ')
-      if not c[kind] and #known > 1 then
-        return bad_entry(c, kind, 'ambiguous_' .. kind, 'is required; choose from: ' .. choices)
-      end
-      c[kind] = c[kind] or known[1]
+      c[kind] = c[kind] or defaults[kind]
+      if not c[kind] then return bad_entry(c, kind, 'ambiguous_' .. kind, 'is required; choose from: ' .. choices) end
       if not catalog()[kind][c[kind]] then
         return bad_entry(c, kind, 'unknown_' .. kind, '"' .. c[kind] .. '" is in no worker\'s config; known: ' .. choices)
       end
@@ -45,12 +43,13 @@ end
 -- A refusal; or nil, the contracts that are new, and about how much memory their tasks will take.
 local function check_contracts(contracts, batch)
   local names = { repo = names_of('repo'), agent = names_of('agent') }
+  local defaults = { repo = default_of('repo'), agent = default_of('agent') }
   local seen, fresh, bytes = {}, {}, 0
   for _, c in ipairs(contracts) do
     local known = seen[c.id] or load(c.id) or tombstone(c.id) or staged_in(batch, c.id)
     if known and differs(known, c) then return id_conflict(c, c.id) end
     if not known then
-      local refused = not A.routed and route(c, names)
+      local refused = not A.routed and route(c, names, defaults)
       if refused then return refused end
       for _, id in ipairs(c.outside or {}) do
         if not outcome_of(id).state then

@@ -24,8 +24,8 @@ def _taking_contracts(action: Submit) -> Callable[..., None]:
                 "--file",
                 "-f",
                 metavar="FILE...",
-                help="Contracts in TOML, YAML, JSON or JSON Lines, as one batch; `-` reads standard input. "
-                "The other options win over what the files say.",
+                help="Contracts in Markdown, TOML, YAML, JSON or JSON Lines, as one batch; `-` reads standard "
+                "input. The other options win over what the files say.",
             ),
         ] = None,
         id: Annotated[
