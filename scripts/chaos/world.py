@@ -126,7 +126,8 @@ class Hub:
         replica = self._server(folder, spare, replicaof=f"127.0.0.1 {_PORT}")
         with self._client(_PORT) as old, self._client(spare) as new:
             _await(lambda: new.info().get("master_link_status") == "up" and _is_on_disk(new))
-            _await(lambda: old.execute_command("FAILOVER"))
+            # Named, since the primary that the last failover demoted may still be a replica too.
+            _await(lambda: old.execute_command("FAILOVER", "TO", "127.0.0.1", spare))
             _await(lambda: old.info("replication").get("master_failover_state") == "no-failover")
             old.config_set("port", next(self._ports))
             new.config_set("port", _PORT)
