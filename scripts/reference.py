@@ -23,7 +23,7 @@ Every command takes these, before or after its name:
 
 | Option | Meaning |
 |---|---|
-| `--config FILE` | The [config](config.md). Default: `TREEYARD_CONFIG`, else the nearest `treeyard.toml` upward. |
+| `--config FILE` | The [config](config.md). Default: `TREEYARD_CONFIG`, else the project's `treeyard.toml`. |
 | `--json` | Standard output is one JSON document, and progress goes to standard error. |
 | `-h`, `--help` | Help. |
 
@@ -47,8 +47,9 @@ _CONFIG = """\
 # Config
 
 `treeyard init` writes a first `treeyard.toml`, and `treeyard doctor --gates` tries it out. The file is found by
-`--config`, by `TREEYARD_CONFIG`, or from the current folder upward. It is the operator's, and is never read from a
-task's branch. You can [change it](changing-config.md) while Treeyard runs.
+`--config`, by `TREEYARD_CONFIG`, or from the current folder upward. In a linked worktree the search starts from the
+main checkout, so all the worktrees of a project share one config, home and queue. It is the operator's, and is never
+read from a task's branch. You can [change it](changing-config.md) while Treeyard runs.
 
 ```toml
 max_concurrent = 6

@@ -60,7 +60,7 @@ def _everywhere(
             metavar="FILE",
             callback=_remember,
             expose_value=False,
-            help="The config. Default: TREEYARD_CONFIG, else the nearest treeyard.toml upward.",
+            help="The config. Default: TREEYARD_CONFIG, else the project's treeyard.toml.",
         ),
     ] = None,
     json: Annotated[

@@ -19,6 +19,7 @@ from treeyard.onboarding.recipes.project import ProjectFiles, Recipe
 from treeyard.onboarding.runtimes import mismatches
 from treeyard.onboarding.sizing import Capacity
 from treeyard.settings import CONFIG_NAME, RepoSettings
+from treeyard.settings.finding import Worktree
 from treeyard_queue.errors import InvalidInput, TreeyardError
 
 
@@ -47,6 +48,9 @@ class Proposal:
 
 def propose(folder: Path, file: Path | None = None, branch: str | None = None) -> Proposal:
     git = _repository(folder)
+    if not file and (worktree := Worktree.at(git.path)) and worktree.linked and worktree.main:
+        # That is where every worktree looks for the config, and it outlives this one.
+        git = _repository(worktree.main)
     current = git.attempt("symbolic-ref", "--quiet", "HEAD").text.removeprefix("refs/heads/")
     branch = _target(git, branch, current)
     project = files_at(git, f"refs/heads/{branch}")

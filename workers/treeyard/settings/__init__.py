@@ -1,6 +1,7 @@
 """The operator's config: `treeyard.toml`, with `TREEYARD_*` variables over it."""
 
-from treeyard.settings.loading import CONFIG_NAME, find_config, load_settings
+from treeyard.settings.finding import CONFIG_NAME, find_config
+from treeyard.settings.loading import load_settings
 from treeyard.settings.schema import (
     AgentSettings,
     Command,

@@ -80,6 +80,17 @@ def last_home(file: Path) -> Home | None:
     return Home(Path(note.home)) if note else None
 
 
+def home_with_work(file: Path) -> Home | None:
+    """The home of a config, if a task has ever been started there. The first release left no note of it."""
+    home = last_home(file) or Home(_default(file, ""))
+    return home if any(home.path.glob("mirrors/*.git")) else None
+
+
+def known_configs() -> list[Path]:
+    """Every config file that has been used, whether or not it is still there."""
+    return [Path(note.file) for note in _notes()]
+
+
 def configs_using(home: Home) -> list[Path]:
     """The config files that had this home when they were last used."""
     notes = (note for note in _notes() if Path(note.home).resolve() == home.path.resolve())

@@ -12,8 +12,9 @@ from treeyard.base.home import Home
 from treeyard.base.locks import hold
 from treeyard.base.stored import Stored
 from treeyard.settings.changes import RESTART, Changes, Key, differences, sort_changes, with_keys_of
+from treeyard.settings.finding import CONFIG_NAME, find_config
 from treeyard.settings.homes import is_in_use, last_home
-from treeyard.settings.loading import CONFIG_NAME, config_from, find_config, read_config
+from treeyard.settings.loading import config_from, read_config
 from treeyard.settings.schema import Settings
 from treeyard_queue.errors import InvalidInput
 

@@ -1,4 +1,4 @@
-"""Finding the config file, and reading it with the environment laid over it."""
+"""Reading the config file, with the environment laid over it."""
 
 import os
 from pathlib import Path
@@ -6,23 +6,15 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
+from treeyard.settings.finding import CONFIG_NAME, find_config
 from treeyard.settings.schema import Settings
 from treeyard_queue.bounded_toml import parse_toml
 from treeyard_queue.errors import InvalidInput
 from treeyard_queue.model import Written, first_problem, syntax_problem
 
-CONFIG_NAME = "treeyard.toml"
 MAX_CONFIG_BYTES = 1024 * 1024
 
 Model = TypeVar("Model", bound=Written)
-
-
-def find_config(given: Path | None = None) -> Path | None:
-    """The file named by `--config` or `TREEYARD_CONFIG`, else the nearest one upward."""
-    if named := given or os.environ.get("TREEYARD_CONFIG"):
-        return Path(named).expanduser().resolve()
-    here = Path.cwd()
-    return next((f / CONFIG_NAME for f in (here, *here.parents) if (f / CONFIG_NAME).is_file()), None)
 
 
 def load_settings(given: Path | None = None) -> Settings:
