@@ -50,6 +50,11 @@ class Job:
     """Ports of the host's 127.0.0.1 that this command alone finds on its localhost, beside `sandbox.host_ports`."""
     allow_hosts: tuple[str, ...] = ()
     """Hosts that this command alone may reach through a filtered network, spelled as in `sandbox.allow_hosts`."""
+    streams: tuple[int, int] | None = None
+    """Descriptors for standard input and output, which are then neither read nor masked. Standard error still is.
+
+    The command can do what it likes with them, so each must be a pipe or a terminal that was made for it.
+    """
 
 
 @dataclass(frozen=True)

@@ -90,7 +90,7 @@ def plan_for(job: Job, guard: LeaseGuard, settings: Settings) -> Plan:
     if any("\0" in word for word in (*job.argv, *job.env, *job.env.values())):
         raise ValueError("a command and its environment cannot hold a NUL character")
     plan = Plan()
-    prelude = _PRELUDE if job.finished else f"{_PRELUDE} 2>&1"
+    prelude = _PRELUDE if job.finished or job.streams else f"{_PRELUDE} 2>&1"
     plan.argv = ("/bin/sh", "-c", prelude, "treeyard", *map(str, job.argv))
     plan.locks = tuple(guard.locks)
     plan.deadline_file = str(guard.deadline_file.absolute()) if guard.deadline_file else None
@@ -103,7 +103,7 @@ def plan_for(job: Job, guard: LeaseGuard, settings: Settings) -> Plan:
 class Runner:
     def __init__(self, plan: Plan, job: Job, guard: LeaseGuard, output: Output) -> None:
         self._plan, self._job, self._leash, self._output = plan, job, guard, output
-        self._streams = Streams(output, job.secrets, apart=job.finished is not None)
+        self._streams = Streams(output, job.secrets, apart=bool(job.finished or job.streams))
         self._reports: dict[str, str] = {}
         self._unread = b""
         self._paused = 0.0
@@ -143,11 +143,13 @@ class Runner:
                 theirs.enter_context(far)
                 self._printed, stdout = _pipe(stack, theirs)
                 self._complaints, stderr = _pipe(stack, theirs)
+                given = theirs.enter_context(open(self._job.stdin or os.devnull, "rb"))
+                stdin, stdout = self._job.streams or (given.fileno(), stdout)
                 self._keeper = process.spawn(
                     [sys.executable, "-I", "-S", "-c", _BOOT, Path(__file__).parent, str(far.fileno())],
                     cwd=Path("/"),
                     env=_locale(),
-                    stdin=theirs.enter_context(open(self._job.stdin or os.devnull, "rb")),
+                    stdin=stdin,
                     stdout=stdout,
                     stderr=stderr,
                     pass_fds=(far.fileno(), *self._plan.locks),

@@ -152,6 +152,7 @@ class Workspace:
         stall_timeout: float | None = None,
         secrets: tuple[str, ...] = (),
         finished: threading.Event | None = None,
+        streams: tuple[int, int] | None = None,
     ) -> Exit:
         """Run a command in the worktree. `stdin` is a host path. Raises `DiskLimit` if it writes too much."""
         self.pristine = None
@@ -168,6 +169,7 @@ class Workspace:
             masked,
             finished,
             self._checkout,
+            streams=streams,
         )
         locks = (*self.guard.locks, *(pin.fileno() for pin in self._pins.values()))
         with self.disk_use.metered(role) as check:

@@ -9,6 +9,7 @@ keeper               new user, mount and network namespaces; holds the overlays 
 
 import os
 import select
+import stat
 
 from . import kernel, mounts
 from .kernel import signal
@@ -100,6 +101,8 @@ def _enter_namespaces(plan: Plan) -> None:
 
 def _detach_input() -> None:
     """Swap standard input for a copy: through /proc/self/fd a command could write to the host's file."""
+    if stat.S_ISFIFO(os.fstat(0).st_mode) or os.isatty(0):
+        return
     if not os.fstat(0).st_size:
         copy = os.open(os.devnull, os.O_RDONLY)
     else:
