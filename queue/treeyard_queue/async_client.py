@@ -1,6 +1,7 @@
 """`Client` for asyncio. Its methods are documented there."""
 
 import asyncio
+import copy
 from collections.abc import AsyncIterator, Iterable, Sequence
 from functools import partial
 from typing import Any, Self, TypeVar, cast
@@ -9,7 +10,9 @@ import redis.exceptions
 
 from treeyard_queue import batches, connection, keys, requests, streams
 from treeyard_queue.contract import Contract
+from treeyard_queue.diffs import Diff
 from treeyard_queue.exchanges import Exchange
+from treeyard_queue.gate_reports import GateReport
 from treeyard_queue.metrics import Metrics
 from treeyard_queue.report import DEFAULT_SINCE, Report, report
 from treeyard_queue.scripts import Request, source
@@ -26,6 +29,7 @@ class AsyncClient:
         self._url = url
         self._sentinels = connection.sentinels_of(url)
         self._redis = connection.open_async_client(url, self._sentinels)
+        self._key = ""
 
     async def __aenter__(self) -> Self:
         return self
@@ -37,6 +41,16 @@ class AsyncClient:
         await self._redis.aclose()
         if self._sentinels:
             self._sentinels.close()
+
+    async def remember_key(self, key: str, fingerprint: str) -> float:
+        """When this idempotency key was first used. Raises `key_reused` if that was with another fingerprint."""
+        return await self._send(requests.remember_key(key, fingerprint))
+
+    def keyed(self, key: str) -> Self:
+        """This client, except that a decision which it has made with this key is answered as it was then."""
+        twin = copy.copy(self)
+        twin._key = key
+        return twin
 
     async def _command(self, *words: str | bytes | int) -> Any:
         with connection.reaching(self._url):
@@ -58,6 +72,7 @@ class AsyncClient:
 
     async def _run(self, asked: Request[Reply]) -> Reply:
         text, sha = source(asked.script)
+        asked = asked.keyed(self._key) if self._key else asked
         try:
             return asked.read(await self._command("EVALSHA", sha, 0, *asked.argv))
         except redis.exceptions.NoScriptError:
@@ -138,10 +153,16 @@ class AsyncClient:
         self, task_id: str, cursor: str = "0", *, raw: bool = False, block: float = 0
     ) -> list[LogChunk]:
         command = streams.read_command(keys.log(task_id, raw=raw), cursor, block)
-        return streams.entries(LogChunk, await self._command(*command))
+        return streams.log_chunks(task_id, cursor, await self._command(*command))
 
     async def diff(self, task_id: str) -> str:
         return await self._send(requests.diff(task_id))
+
+    async def change(self, task_id: str) -> Diff:
+        return await self._send(requests.change(task_id))
+
+    async def gate_runs(self, task_id: str) -> list[GateReport]:
+        return await self._send(requests.gate_reports(task_id))
 
     async def history(self, task_id: str) -> list[Step]:
         return await self._send(requests.history(task_id))

@@ -6,6 +6,8 @@ from typing import Self
 
 from treeyard_queue import batches, keys, requests, streams
 from treeyard_queue.contract import Contract
+from treeyard_queue.diffs import Diff
+from treeyard_queue.gate_reports import GateReport
 from treeyard_queue.metrics import Metrics
 from treeyard_queue.report import DEFAULT_SINCE, Report, report
 from treeyard_queue.status import Status
@@ -17,7 +19,7 @@ Tasks = list[Task]
 
 
 class Client:
-    """Safe to share between threads. After `RedisUnreachable`, any call is safe to make again."""
+    """Safe to share between threads. After `RedisUnreachable`, a call may or may not have taken effect."""
 
     def __init__(self, url: str) -> None:
         self.store = Store(url)
@@ -62,7 +64,7 @@ class Client:
         newest_first: bool = False,
         since: Since | None = None,
     ) -> Page:
-        """Tasks in enqueue order. `search` looks in the id, title, prompt and labels."""
+        """Tasks in enqueue order. `search` looks in the id, title, prompt, labels, reason and answer."""
         return self.store.send(requests.page(state, repo, search, limit, cursor, newest_first, since))
 
     def wait(self, task_id: str, timeout: float | None = None, *, also: Iterable[State] = ()) -> Task:
@@ -122,11 +124,19 @@ class Client:
     def logs(self, task_id: str, cursor: str = "0", *, raw: bool = False, block: float = 0) -> list[LogChunk]:
         """The next chunks, up to 1000, after `cursor`. `raw` reads the agent's own event stream."""
         command = streams.read_command(keys.log(task_id, raw=raw), cursor, block)
-        return streams.entries(LogChunk, self.store.command(*command))
+        return streams.log_chunks(task_id, cursor, self.store.command(*command))
 
     def diff(self, task_id: str) -> str:
         """The change as last collected from its workspace."""
         return self.store.send(requests.diff(task_id))
+
+    def change(self, task_id: str) -> Diff:
+        """The diff with a list of its files, and whether it is whole and current."""
+        return self.store.send(requests.change(task_id))
+
+    def gate_runs(self, task_id: str) -> list[GateReport]:
+        """The latest runs of the gates that had this task's change, or that its failure led to."""
+        return self.store.send(requests.gate_reports(task_id))
 
     def history(self, task_id: str) -> list[Step]:
         return self.store.send(requests.history(task_id))

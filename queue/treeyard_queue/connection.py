@@ -163,7 +163,9 @@ def reaching(url: str) -> Iterator[None]:
         message = f"Redis at {address(url)} refused us: {error} Check the user and password in redis_url."
         raise RedisUnreachable("redis_refused", message) from error
     except (*_GONE, OSError) as error:
-        message = f"Cannot reach Redis at {address(url)}: {error} It is safe to send the request again."
+        message = (
+            f"Cannot reach Redis at {address(url)}: {error} The request may or may not have taken effect."
+        )
         raise RedisUnreachable("redis_unreachable", message) from error
     except redis.exceptions.ResponseError as error:
         if not isinstance(error, redis.exceptions.OutOfMemoryError) and not any(

@@ -33,7 +33,7 @@ class WaitTimeout(TreeyardError, TimeoutError):
 
 
 class RedisUnreachable(TreeyardError):
-    """Redis did not answer, or refused us. The same request is safe to send again."""
+    """Redis did not answer, or refused us. The request may or may not have taken effect."""
 
     exit_status = 3
 

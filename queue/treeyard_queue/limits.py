@@ -35,6 +35,11 @@ MAX_EVENTS = 100_000
 MAX_HISTORY = 200
 MAX_LOG_BYTES = 2 * 1024 * 1024
 MAX_DIFF_BYTES = 2 * 1024 * 1024
+MAX_DIFF_HEADER_BYTES = 6 * 1024 * 1024
+"""Beside the lines of a diff, for naming its files. It is enough for about 20,000."""
+MAX_GATE_REPORTS = 100
+KEEP_KEYS = 86400
+"""Seconds for which an idempotency key is remembered."""
 
 MAX_EFFORT = 10_000
 """About how many commands a loop in a script may run before it leaves the rest to a later script."""

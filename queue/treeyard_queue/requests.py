@@ -5,12 +5,15 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from treeyard_queue.diffs import Diff, read_diff
 from treeyard_queue.errors import InvalidInput
 from treeyard_queue.exchanges import Exchange, settled
+from treeyard_queue.gate_reports import GateReport
 from treeyard_queue.limits import MAX_FEEDBACK_CHARS
 from treeyard_queue.metrics import Metrics
 from treeyard_queue.model import nearest
 from treeyard_queue.scripts import Request, request
+from treeyard_queue.search import search_terms
 from treeyard_queue.status import Status
 from treeyard_queue.task import STATES, Page, Step, Task
 from treeyard_queue.units import Since, parse_since
@@ -60,7 +63,7 @@ def page(
         lambda reply: Page(tasks=list(map(Task.from_record, reply["tasks"])), next=reply.get("next")),
         state=state,
         repo=repo,
-        search=search or None,
+        search=search_terms(search) if search else None,
         limit=limit,
         cursor=cursor,
         newest_first=newest_first,
@@ -90,6 +93,20 @@ def diff(task_id: str) -> Request[str]:
     return request("detail", id=task_id, part="diff").into(lambda reply: str(reply["diff"]))
 
 
+def change(task_id: str) -> Request[Diff]:
+    return request("detail", id=task_id, part="diff").into(read_diff)
+
+
+def gate_reports(task_id: str) -> Request[list[GateReport]]:
+    return request("detail", id=task_id, part="gates").into(
+        lambda reports: sorted(map(GateReport.model_validate, reports), key=lambda report: report.id)
+    )
+
+
+def remember_key(key: str, fingerprint: str) -> Request[float]:
+    return request("remember_key", key=key, request=fingerprint).into(lambda reply: float(reply["at"]))
+
+
 def status() -> Request[Status]:
     return request("status").into(Status.model_validate)
 
@@ -99,10 +116,12 @@ def metrics() -> Request[Metrics]:
 
 
 def pause(paused: bool, sweep: bool) -> Request[Any]:
-    return request("control", name="sweep_paused" if sweep else "paused", value="1" if paused else None)
+    return request(
+        "control", once=True, name="sweep_paused" if sweep else "paused", value="1" if paused else None
+    )
 
 
 def limit(slots: int) -> Request[Any]:
     if not 0 <= slots <= 10_000:
         raise InvalidInput("invalid_request", "The cap must be from 0 to 10,000.")
-    return request("control", name="limit", value=str(slots))
+    return request("control", once=True, name="limit", value=str(slots))

@@ -50,6 +50,12 @@ class Request(Generic[Reply]):
     def into(self, parse: Callable[[Any], Parsed]) -> "Request[Parsed]":
         return Request(self.script, self.argv, parse)
 
+    def keyed(self, key: str) -> "Request[Reply]":
+        """With a nonce that follows from `key`, so that another process can repeat it without effect."""
+        payload, nonce = self.argv
+        digest = hashlib.sha256(f"{key} {self.script} ".encode() + payload).hexdigest()[:32]
+        return Request(self.script, (payload, nonce and f"key:{digest}"), self.parse)
+
     def read(self, text: bytes) -> Reply:
         return self.parse(checked(json.loads(text.decode(errors="replace"))))
 

@@ -48,6 +48,8 @@ class Sweep(Record):
     host: str | None = None
     """Where it runs, while it does."""
     tip: str | None = None
+    tip_at: datetime | None = None
+    """When the target was last seen at `tip`. Nobody looks while nothing waits to land."""
     waiting: int
     train: LuaList[Car]
     blocked: Reason | None = None
@@ -69,6 +71,8 @@ class Status(Record):
     """Queued tasks that wait for no other task and no delay."""
     oldest_queued_age: float
     """Seconds that the longest-waiting of those has been ready."""
+    agents: LuaList[str] = []
+    """Those that some host has in its config."""
     hosts: dict[str, Host]
     workers: LuaList[Worker]
     tickets: dict[Queue, int]

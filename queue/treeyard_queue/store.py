@@ -4,18 +4,26 @@ import copy
 import threading
 import time
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import redis
 
 from treeyard_queue import connection, requests
 from treeyard_queue.errors import RedisUnreachable
 from treeyard_queue.exchanges import Exchange
+from treeyard_queue.gate_reports import GateReport
 from treeyard_queue.metrics import series_name
 from treeyard_queue.scripts import Request, request, source
 from treeyard_queue.task import Task
 
 Reply = TypeVar("Reply")
+
+
+class LogPiece(NamedTuple):
+    source: str
+    text: str
+    run: str = ""
+    """The run of the gates that printed it."""
 
 
 class Store:
@@ -96,13 +104,18 @@ class Store:
         )
 
     def append_log(
-        self, task_id: str, chunks: Sequence[tuple[str, str]], *, raw: bool = False, token: str | None = None
+        self, task_id: str, chunks: Sequence[LogPiece], *, raw: bool = False, token: str | None = None
     ) -> None:
-        """Add `(source, text)` pairs to a task's log. With a stale token, nothing is added."""
-        pieces = [{"source": origin, "text": text} for origin, text in chunks if text]
+        """Add to a task's log. With a stale token, nothing is added."""
+        pieces = [LogPiece(*chunk)._asdict() for chunk in chunks if chunk[1]]
         self.send(
             request("log", once=True, id=task_id, stream="raw" if raw else "log", chunks=pieces, token=token)
         )
+
+    def report_gates(self, ids: Sequence[str], report: GateReport, token: str | None) -> None:
+        """`token` is the lease of the task whose worker runs them. The sweep gives none."""
+        given = report.model_dump(exclude_none=True)
+        self.send(request("gate_report", ids=list(ids), report=given, token=token))
 
     def verdict(self, repo: str, commit: str, gate: str) -> tuple[bool, str | None]:
         """Whether a target commit is known to pass a gate, and its failure if it is known to fail."""

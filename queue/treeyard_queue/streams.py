@@ -38,6 +38,28 @@ def entries(kind: type[Entry], reply: Any) -> list[Entry]:
     ]
 
 
+def log_chunks(task_id: str, cursor: str, reply: Any) -> list[LogChunk]:
+    """If what followed `cursor` is no longer kept, the first chunk is a note that says so."""
+    chunks = entries(LogChunk, reply)
+    before = reply[0][1][0][1].get(b"follows", b"").decode() if chunks else ""
+    if not before or _position(before) <= _position(cursor):
+        return chunks
+    text = gap_note(task_id).removeprefix("\n" * (cursor == "0"))
+    note = {"cursor": before, "source": "treeyard", "text": text, "run": None}
+    return [chunks[0].model_copy(update=note), *chunks]
+
+
+def gap_note(task_id: str) -> str:
+    return (
+        f"\n[Part of the log is left out here, since Redis keeps its last 2 MiB. The rest is in logs/{task_id}/ "
+        "in the home folder of the host that ran the task.]\n"
+    )
+
+
+def _position(cursor: str) -> list[int]:
+    return [int(number) for number in cursor.split("-")]
+
+
 def find_command(cursor: str) -> tuple[str | int, ...]:
     return ("XREVRANGE", keys.EVENTS, _checked(cursor), "-", "COUNT", 1)
 

@@ -69,6 +69,8 @@ class Task(Record):
     created_at: datetime | None = None
     updated_at: datetime | None = None
     ended_at: datetime | None = None
+    diff_at: datetime | None = None
+    """When its diff was last collected."""
     contract: Contract | None = None
     """None once the task has expired, when only its id and outcome are kept."""
     digest: str = Field("", exclude=True)
@@ -152,5 +154,7 @@ class LogChunk(Record):
     at: datetime
     round: int
     source: str
-    """`treeyard`, `setup`, `agent`, `gate:<name>` or `sweep:<name>`."""
+    """`treeyard`, `setup`, `agent`, `gate:<name>`, `sweep:<name>` or `target:<name>`."""
     text: str
+    run: str | None = None
+    """The run of the gates that printed it."""

@@ -265,7 +265,8 @@ def test_a_log_keeps_its_latest_part(fleet):
     fleet.claim()
     for number in range(40):
         fleet.store.append_log("a", [("agent", f"{number:02}" + "é" * 50_000)])
-    chunks = fleet.client.logs("a")
+    note, *chunks = fleet.client.logs("a")
+    assert "left out" in note.text
     assert chunks[-1].text.startswith("39")
     assert (
         limits.MAX_LOG_BYTES * 0.9 < sum(len(chunk.text.encode()) for chunk in chunks) <= limits.MAX_LOG_BYTES

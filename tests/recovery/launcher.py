@@ -18,7 +18,7 @@ from treeyard_queue.store import Store
 
 FOLDER = Path(os.environ["KILL_POINTS"])
 # These change no state, and when they come depends on the clock.
-UNWATCHED = {"renew", "log", "measure", "get", "sweep_view"}
+UNWATCHED = {"renew", "log", "gate_report", "measure", "get", "sweep_view"}
 job = None
 
 

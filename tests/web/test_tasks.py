@@ -136,7 +136,7 @@ def test_only_the_change_that_was_shown_is_approved(http, fleet):
     assert http.get("/v1/tasks/a/diff").json()["change"] is None
     offer(fleet, "second")
 
-    assert shown == {"diff": "+first\n", "change": "first"}
+    assert (shown["diff"], shown["change"]) == ("+first\n", "first")
     assert refused(http.post("/v1/tasks/a/approve", json={"change": "first"}))[:2] == (409, "change_moved")
     assert http.post("/v1/tasks/a/approve", json={"change": "second"}).json()["state"] == "merging"
 

@@ -5,14 +5,40 @@ local most = (A.repo or A.search or A.since) and 2000 or A.limit + 1
 local from = A.cursor and '(' .. A.cursor
 local ids = A.newest_first and R('ZREVRANGEBYSCORE', index, from or '+inf', '-inf', 'LIMIT', 0, most)
   or R('ZRANGEBYSCORE', index, from or '-inf', '+inf', 'LIMIT', 0, most)
-local search = A.search and A.search:lower()
+
+-- Whether the text that people see of a task has what is searched for, in any letter case.
+local function matches(t)
+  local terms, reason = cjson.decode(t.contract), why(t) or {}
+  local texts = { t.id, terms.prompt, terms.title or '', reason.code or '', reason.message or '', t.answer or '' }
+  -- The dashboard shows a message's commands without their backticks.
+  texts[#texts + 1] = (reason.message or ''):gsub('`', '')
+  local function add_label(value)
+    effort = effort + 0.2
+    if type(value) == 'table' then
+      for name, inner in pairs(value) do
+        if type(name) == 'string' then add_label(name) end
+        add_label(inner)
+      end
+    elseif value ~= cjson.null then
+      texts[#texts + 1] = type(value) == 'number' and string.format('%.16g', value) or tostring(value)
+    end
+  end
+  add_label(terms.labels or {})
+  local text = table.concat(texts, '\n'):lower()
+  if next(A.search.lower) then text = text:gsub('[\194-\244][\128-\191]+', A.search.lower) end
+  effort = effort + #text / 256
+  for _, spelling in ipairs(A.search.spellings) do
+    if text:find(spelling, 1, true) then return true end
+  end
+end
+
 local tasks, seq = {}, nil
 for _, id in ipairs(ids) do
   if #tasks == A.limit or (seq and effort > MAX_EFFORT) then return { tasks = tasks, next = seq } end
   local t = load(id)
   seq = t.seq
   local recent = not A.since or t.state == 'running' or on_the_wall(number(t.since)) >= A.since
-  if recent and (not A.repo or t.repo == A.repo) and (not search or (id .. t.contract):lower():find(search, 1, true)) then
+  if recent and (not A.repo or t.repo == A.repo) and (not A.search or matches(t)) then
     tasks[#tasks + 1] = view(t)
   end
 end

@@ -3,7 +3,10 @@
 local t = leased()
 if not t then return STALE end
 put(t, A.facts or {})
-if A.diff then R('SET', key('diff', t.id), A.diff) end
+if A.diff then
+  R('SET', key('diff', t.id), A.diff)
+  put(t, { diff_round = t.round, diff_at = WALL })
+end
 -- A successor reports the last run again, as it cannot know whether that was heard.
 if A.run and A.run ~= t.last_run then
   put(t, { last_run = A.run })

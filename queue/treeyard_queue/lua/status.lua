@@ -78,7 +78,14 @@ for repo in pairs(tasks) do
   if block and red and block.code ~= red.code then blocker('sweep ' .. repo, red) end
   block = block or red
   if repo ~= '' then
-    sweeps[repo] = { host = sweep.host, tip = sweep.tip, waiting = waiting, blocked = shown_reason(block), train = cjson.decode(sweep.train or '{}') }
+    local train = {}
+    for _, car in ipairs(cjson.decode(sweep.train or '{}')) do
+      if R('ZSCORE', key('merging', repo), car.id) then train[#train + 1] = car end
+    end
+    sweeps[repo] = {
+      host = sweep.host, tip = sweep.tip, tip_at = tonumber(sweep.tip_at), waiting = waiting,
+      blocked = shown_reason(block), train = train,
+    }
     blocker('sweep ' .. repo, block)
     local unmerged = R('SRANDMEMBER', key('awaited', repo))
     blocker('tasks', unmerged and reason_of('waiting_for', 'Tasks wait for the branch treeyard/' .. unmerged .. ' to be merged.'))
@@ -96,6 +103,6 @@ return {
   now = WALL, slots = { limit = cap(), in_use = R('ZCARD', key('leases')) },
   paused = control.paused ~= nil, sweep_paused = control.sweep_paused ~= nil,
   tasks = tasks, ready = R('ZCARD', key('ready-since')), oldest_queued_age = oldest and math.max(0, NOW - oldest) or 0,
-  hosts = hosts, workers = workers, tickets = tickets, sweeps = sweeps, blockers = blockers,
+  agents = names_of('agent'), hosts = hosts, workers = workers, tickets = tickets, sweeps = sweeps, blockers = blockers,
   counters = A.metrics and hash(key('counters')) or nil, histograms = A.metrics and hash(key('histograms')) or nil,
 }

@@ -18,7 +18,11 @@ class GateFailure:
     @property
     def summary(self) -> str:
         """For a task's reason."""
-        return f"{self.headline}\n{self.output[-1000:]}".strip()
+        end = self.output[-1000:]
+        if end != self.output:
+            whole_lines = end.partition("\n")[2].strip("\n")
+            end = f"[Earlier output is in the log.]\n{whole_lines or end}"
+        return f"{self.headline}\n{end}".strip()
 
     @property
     def report(self) -> str:

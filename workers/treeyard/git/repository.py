@@ -1,13 +1,15 @@
 """Runs git on the host, untouched by what the worker inherited."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from tempfile import TemporaryFile
 
 from treeyard.base import process
-from treeyard.base.faults import Transient, transient
+from treeyard.base.current_job import current_job
+from treeyard.base.faults import Stopped, Transient, transient
 from treeyard.git.watch import StopWatch, TransferWatch
 
 # How to reach a remote is the operator's to say. Every other GIT_* variable could redirect a command.
@@ -71,6 +73,24 @@ class Repository:
     ) -> process.Finished:
         """Run many git commands for the price of one child. Data goes in `args`, never in `text`."""
         return self._checked(self._run(["sh", "-euc", text, "git-script", *args], stdin, env), "git")
+
+    def lines(self, *args: str, longest: int) -> Iterator[bytes]:
+        """Git's output as it comes, for when it may not fit in memory. A line over `longest` comes in pieces."""
+        env, stop = environment(operator_config=self.operator_config) | dict(self.env), current_job().stop
+        with (
+            TemporaryFile() as errors,
+            process.spawn(
+                ["git", *args], cwd=self.path, env=env, stdout=process.PIPE, stderr=errors
+            ) as child,
+        ):
+            assert child.stdout
+            while line := child.stdout.readline(longest):
+                if stop.is_set():
+                    raise Stopped
+                yield line
+            status = child.wait()
+            errors.seek(0)
+            self._checked(process.Finished(status, b"", errors.read()), "git")
 
     def _run(self, argv: process.Argv, stdin: bytes, env: Mapping[str, str] | None) -> process.Finished:
         whole = environment(operator_config=self.operator_config) | dict(self.env) | dict(env or {})

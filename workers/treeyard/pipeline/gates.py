@@ -3,20 +3,22 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import NoReturn
 
 from treeyard.base.faults import MustWait, Transient, WorkFailed
 from treeyard.base.masking import mask
 from treeyard.disk.meter import DiskLimit
 from treeyard.gates.checks import check_change, history_is_clean
-from treeyard.gates.run import gate_commit, gates_of, run_gates
+from treeyard.gates.log import GateLog
+from treeyard.gates.protocol import GateRunner
+from treeyard.gates.run import Verdict, gate_commit, gates_of, run_gates
 from treeyard.gates.target import Trust, target_failure
 from treeyard.git.objects import PathChange, changes_between
+from treeyard.git.patch import bounded_patch
 from treeyard.pipeline.attempt import Attempt
 from treeyard.templates.install import undo_unfinished_setup
 from treeyard.templates.seed import seed
-from treeyard_queue.limits import MAX_DIFF_BYTES, RED_MEMORY
+from treeyard_queue.limits import RED_MEMORY
 
 
 @dataclass(frozen=True)
@@ -43,21 +45,11 @@ def run_checks_and_gates(attempt: Attempt) -> Gated:
     commit = attempt.collector.collect(onto)
     tree = attempt.quarantine.admit(attempt.collector.pack, commit)
     changes = changes_between(git, onto, tree)
-    attempt.claim.progress(diff=_diff(attempt, tree))
+    attempt.claim.progress(diff=mask(bounded_patch(git, onto, tree, attempt.claim.task.id), rules.secrets))
     check_change(git, onto, changes, rules)
     _run_gates(attempt, commit, tree)
     keep = attempt.context.repo.merge == "no-ff" and history_is_clean(git, onto, commit, rules)
     return Gated(tree, commit if keep else None, changes)
-
-
-def _diff(attempt: Attempt, tree: str) -> str:
-    script = 'git diff-tree -p -M "$1" "$2" | head -c "$3"'
-    patch = attempt.quarantine.git.script(script, attempt.journal.onto, tree, str(MAX_DIFF_BYTES)).stdout
-    text = mask(patch.decode(errors="replace"), attempt.rules.secrets)
-    if len(patch) < MAX_DIFF_BYTES:
-        return text
-    whole_lines = text[: text.rfind("\n") + 1]
-    return f"{whole_lines}[The diff is cut at 2 MiB. The workspace has all of it.]\n"
 
 
 def _run_gates(attempt: Attempt, commit: str, tree: str) -> None:
@@ -70,11 +62,11 @@ def _run_gates(attempt: Attempt, commit: str, tree: str) -> None:
     attempt.collector.mark_gating(over=False)
     overflow = failure = None
     try:
-        git = attempt.quarantine.git
-        seed(attempt.workspace, commit, log.writer("setup"), trusted=False, git=git, target=journal.onto)
-        failure = run_gates(
-            attempt.workspace, commit, gates, attempt.claim.store, lambda name: log.writer(f"gate:{name}")
-        )
+        with GateLog(log, "workspace", commit, journal.onto, [attempt.claim.task.id]) as logs:
+            git = attempt.quarantine.git
+            seed(attempt.workspace, commit, logs("setup"), trusted=False, git=git, target=journal.onto)
+            failure = run_gates(attempt.workspace, commit, gates, attempt.claim.store, logs)
+            logs.conclude(failure.headline if failure else None, failure.gate if failure else None)
     except DiskLimit as limit:
         overflow = limit
     finally:
@@ -110,9 +102,14 @@ def _wait_if_target_is_red(attempt: Attempt, gate: str | None) -> None:
     if attempt.claim.contract.fixes_target:
         return
     context, onto = attempt.context, attempt.journal.onto
-    log = attempt.log.writer(f"target:{gate or 'setup'}")
     claim, guard = attempt.claim, attempt.workspace.guard
-    judge = partial(gate_commit, context, claim.store, guard, onto, onto, logs=lambda _: log)
+
+    def judge(gates: Sequence[GateRunner]) -> Verdict:
+        with GateLog(attempt.log, "target", onto, onto, []) as logs:
+            verdict = gate_commit(context, claim.store, guard, onto, onto, gates, logs)
+            logs.conclude(None if verdict.green else verdict.summary, verdict.gate)
+        return verdict
+
     doubt = claim.task.round > 1 or claim.is_last_round
     trust: Trust = "a recent pass" if doubt else "any pass"
     if red := target_failure(context, claim.store, guard, onto, gate, judge, trust=trust):

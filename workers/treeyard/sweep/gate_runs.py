@@ -9,6 +9,7 @@ from typing import Self
 from treeyard.base.faults import Stopped
 from treeyard.base.lease_guard import LeaseGuard
 from treeyard.base.retries import retried
+from treeyard.gates.log import GateLog
 from treeyard.gates.protocol import GateRunner
 from treeyard.gates.run import Verdict, gate_commit, gates_of
 from treeyard.gates.target import target_failure
@@ -58,12 +59,12 @@ class GateRuns:
         store, repo, tip = self._sweeper.store, self._sweeper.context.name, self._sweeper.tip
         return any(store.verdict(repo, tip, gate)[1] for gate in self._fingerprints)
 
-    def gate(self, car: TrainCar, target: str) -> GateRun:
-        """Gate the commit of `car`. The output goes to its task's log."""
+    def gate(self, car: TrainCar, target: str, ahead: Sequence[TrainCar] = ()) -> GateRun:
+        """Gate the commit of `car`, which also has those of the cars `ahead`. The output goes to its task's log."""
         store, repo = self._sweeper.store, self._sweeper.context.name
 
         def job(guard: LeaseGuard) -> Verdict:
-            verdict = self._judge(car, target, self._gates, guard)
+            verdict = self._judge(car, target, self._gates, guard, ahead)
             if verdict.green:
                 self._passed.add(car.commit)
                 store.record_green(repo, car.commit, [self._green_name(target), *self._fingerprints])
@@ -110,16 +111,24 @@ class GateRuns:
         self._started.append(GateRun(future, guard.stop))
         return self._started[-1]
 
-    def _judge(self, car: TrainCar, target: str, gates: Sequence[GateRunner], guard: LeaseGuard) -> Verdict:
+    def _judge(
+        self,
+        car: TrainCar,
+        target: str,
+        gates: Sequence[GateRunner],
+        guard: LeaseGuard,
+        ahead: Sequence[TrainCar] = (),
+    ) -> Verdict:
         context, store = self._sweeper.context, self._sweeper.store
         with self._sweeper.log(car.task.id) as log:
-            ahead = "" if car.parent == target else " and those ahead of it"
-            what = "the target alone" if car.commit == target else f"this change{ahead} on {target[:10]}"
+            held = [] if car.commit == target else [each.task.id for each in (*ahead, car)]
+            others = f" and those ahead of it ({', '.join(held[:-1][-20:])})" if ahead else ""
+            what = f"this change{others} on {target[:10]}" if held else "the target alone"
             log.note(f"The sweep gates {car.commit[:10]}: {what}.")
             try:
-                verdict = gate_commit(
-                    context, store, guard, car.commit, target, gates, lambda name: log.writer(f"sweep:{name}")
-                )
+                with GateLog(log, "sweep", car.commit, target, held) as logs:
+                    verdict = gate_commit(context, store, guard, car.commit, target, gates, logs)
+                    logs.conclude(None if verdict.green else verdict.summary, verdict.gate)
             except Stopped:
                 log.note("That gate run was called off.")
                 self._sweeper.count("sweep_gate_runs", result="cancelled")

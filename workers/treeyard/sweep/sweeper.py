@@ -82,7 +82,9 @@ class Sweeper:
         return retried("sweep", action, self.store, self.guard.stop)
 
     def fetch(self) -> None:
-        self.tip = self.retried(self.mirror.fetch_target)
+        before, self.tip = self.tip, self.retried(self.mirror.fetch_target)
+        if before not in ("", self.tip):
+            self.claim.report(tip=self.tip)
 
     def learn(self, *, good: int = 0, bad: int = 0) -> None:
         self.risk = revised(self.risk, good=good, bad=bad)

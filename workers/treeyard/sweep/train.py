@@ -111,7 +111,8 @@ class Train:
 
     def _start(self, prefixes: Sequence[int]) -> None:
         for prefix in prefixes:
-            self.running[prefix] = self.runs.gate(self.cars[prefix - 1], self.sweeper.tip)
+            ahead = self.cars[self.landed : prefix - 1] if self.landing.stacks else ()
+            self.running[prefix] = self.runs.gate(self.cars[prefix - 1], self.sweeper.tip, ahead)
 
     def _await_a_verdict(self) -> bool:
         """False if the stack went out of date first."""

@@ -3,13 +3,14 @@
 from importlib.metadata import version
 from pathlib import Path
 
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 
-from treeyard.web import events, fleet, tasks
+from treeyard.web import decisions, events, fleet, tasks
 from treeyard.web.errors import Refusal, answer_errors
 from treeyard.web.guard import Guard
+from treeyard.web.parameters import refuse_unread
 from treeyard.web.service import Service
 
 _STATIC = Path(__file__).with_name("static")
@@ -25,10 +26,11 @@ def create_app(service: Service) -> Guard:
         responses={"default": {"model": Refusal, "description": "A refusal"}},
         generate_unique_id_function=lambda route: route.name,
         separate_input_output_schemas=False,
+        dependencies=[Depends(refuse_unread)],
     )
     app.state.service = service
     answer_errors(app)
-    for router in (tasks.router, events.router, fleet.router):
+    for router in (tasks.router, decisions.router, events.router, fleet.router):
         app.include_router(router)
     app.mount("/static", StaticFiles(directory=_STATIC))
 
@@ -40,4 +42,9 @@ def create_app(service: Service) -> Guard:
     schema = app.openapi()
     schema["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
     schema["security"] = [{"token": []}]
+    app.state.operations = {
+        operation["operationId"]: operation
+        for path in schema["paths"].values()
+        for operation in path.values()
+    }
     return Guard(app, service.token)

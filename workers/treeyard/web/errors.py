@@ -12,6 +12,7 @@ _STATUS_OF = {
     "unauthorized": 401,
     "not_found": 404,
     "id_conflict": 409,
+    "key_reused": 422,
     "config_mismatch": 409,
     "cursor_expired": 410,
     "too_large": 413,
@@ -48,9 +49,20 @@ def refusal(error: TreeyardError) -> JSONResponse:
     return JSONResponse({"error": body | {"message": message}}, status, _HEADERS_OF.get(status))
 
 
+def _advice(request: Request) -> str:
+    if request.method == "GET" or "idempotency-key" in request.headers:
+        return "It is safe to send again as it is."
+    return (
+        "Sent again, it could act twice, unless it enqueues contracts that all have an id. "
+        "Look first. With an Idempotency-Key header, any request can be repeated."
+    )
+
+
 def answer_errors(app: FastAPI) -> None:
     @app.exception_handler(TreeyardError)
-    async def refused(_: Request, error: TreeyardError) -> JSONResponse:
+    async def refused(request: Request, error: TreeyardError) -> JSONResponse:
+        if error.code == "redis_unreachable":
+            error = RedisUnreachable(error.code, f"{error.message} {_advice(request)}")
         return refusal(error)
 
     @app.exception_handler(RequestValidationError)

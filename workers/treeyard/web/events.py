@@ -27,6 +27,7 @@ class EventStream(StreamingResponse):
 async def follow_events(
     service: Served,
     cursor: Annotated[str | None, Query(description="Start after this; 0 is the oldest kept.")] = None,
+    task: Annotated[str | None, Query(description="Only the events of this task.")] = None,
     last_event_id: Annotated[str | None, Header(description="As `cursor`, and wins over it.")] = None,
 ) -> EventStream:
     """One event for each change of a task's state or stage, from now or from a cursor."""
@@ -34,10 +35,10 @@ async def follow_events(
         raise TreeyardError("too_many_streams", f"{MAX_STREAMS} event streams are open. Try again later.")
     start = last_event_id or cursor or await promptly(service.client.cursor())
     await promptly(service.client.check_cursor(start))
-    return EventStream(_frames(service, start), headers={"X-Accel-Buffering": "no"})
+    return EventStream(_frames(service, start, task), headers={"X-Accel-Buffering": "no"})
 
 
-async def _frames(service: Service, cursor: str) -> AsyncIterator[str]:
+async def _frames(service: Service, cursor: str, task: str | None) -> AsyncIterator[str]:
     service.streams += 1
     try:
         # With this, a reader that is cut off before its first event can still resume.
@@ -50,7 +51,9 @@ async def _frames(service: Service, cursor: str) -> AsyncIterator[str]:
                 if events := await promptly(asked, longer=_LOOK_UP_SECONDS):
                     await promptly(service.client.check_cursor(cursor))
                     cursor = events[-1].cursor
-                    yield "".join(f"id: {e.cursor}\ndata: {e.model_dump_json()}\n\n" for e in events)
+                    wanted = [event for event in events if task in (None, event.task)]
+                    frames = "".join(f"id: {e.cursor}\ndata: {e.model_dump_json()}\n\n" for e in wanted)
+                    yield frames or f"id: {cursor}\n\n"
                 elif time.monotonic() - last_sent > _KEEP_ALIVE_SECONDS:
                     yield ":\n\n"
                 else:

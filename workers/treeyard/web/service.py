@@ -69,5 +69,5 @@ async def promptly(asked: Awaitable[Reply], *, longer: float = 0) -> Reply:
     try:
         return await asyncio.wait_for(asked, PATIENCE + longer)
     except TimeoutError as error:
-        message = "Redis did not answer in time. It may yet act on the request, which is safe to send again."
+        message = "Redis did not answer in time. It may yet act on the request."
         raise RedisUnreachable("redis_unreachable", message) from error

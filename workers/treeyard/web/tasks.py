@@ -1,4 +1,4 @@
-"""The routes under /v1/tasks."""
+"""The routes that enqueue tasks and read them."""
 
 import asyncio
 import codecs
@@ -9,10 +9,14 @@ from fastapi import APIRouter, Query, Request
 from pydantic_core import from_json
 
 from treeyard.submit import admit
+from treeyard.web.idempotency import GivenKey
 from treeyard.web.service import Served, promptly
 from treeyard_queue import Contract, InvalidInput, LogChunk, Page, Step, Task
+from treeyard_queue.diffs import Diff
 from treeyard_queue.formats import load_contracts
+from treeyard_queue.gate_reports import GateReport
 from treeyard_queue.model import AnyCase, Written
+from treeyard_queue.next_steps import NextStep, next_steps
 from treeyard_queue.requests import MAX_PAGE
 from treeyard_queue.streams import BLOCK
 from treeyard_queue.task import Record, State
@@ -30,21 +34,13 @@ class ListQuery(Written):
     state: Annotated[State, AnyCase] | None = None
     repo: str | None = None
     search: str | None = None
-    """Text to find in the id, title, prompt or labels."""
+    """Text to find in the id, title, prompt, labels, reason or answer."""
+    since: str | None = None
+    """Only tasks that run, or that changed state in this time, such as 12h, or after this date and time."""
     limit: Annotated[int, Query(ge=1, le=MAX_PAGE)] = 100
     cursor: str | None = None
     """The `next` of the page before."""
     newest_first: bool = False
-
-
-class Approval(Written):
-    change: str | None = None
-    """The `change` that was looked at. If the task has another by now, nothing is decided."""
-
-
-class Rejection(Approval):
-    feedback: str | None = None
-    """With it the agent gets another round; without, the task fails."""
 
 
 class Log(Record):
@@ -55,18 +51,12 @@ class Log(Record):
     """The task has ended and no chunk is left."""
 
 
-class Diff(Record):
-    diff: str
-    change: str | None
-    """What to approve, while the task is in review."""
-
-
 @router.post("", status_code=201, openapi_extra={"requestBody": _CONTRACTS_BODY})
-async def enqueue(request: Request, service: Served) -> Task | list[Task]:
+async def enqueue(request: Request, service: Served, key: GivenKey) -> Task | list[Task]:
     """Take one contract or an array, all or none, and answer in the same shape."""
     body = await request.body()
     contracts, bare = _read(body) if len(body) < _SMALL_BODY else await asyncio.to_thread(_read, body)
-    admitted = admit(contracts, service.settings)
+    admitted = admit(key.with_ids(contracts) if key else contracts, service.settings)
     await service.confirm(admitted["contracts"])
     asked = service.client.enqueue_many(**admitted)
     tasks = await promptly(asked, longer=len(contracts) * _SECONDS_PER_CONTRACT)
@@ -114,35 +104,22 @@ async def get_logs(
 @router.get("/{id}/diff")
 async def get_diff(id: str, service: Served) -> Diff:
     """The change as last collected from the task's workspace."""
-    before = await promptly(service.client.get(id))
-    diff = await promptly(service.client.diff(id))
-    after = await promptly(service.client.get(id))
-    steady = before.state == after.state == "review" and before.candidate == after.candidate
-    return Diff(diff=diff, change=after.change if steady else None)
+    return await promptly(service.client.change(id))
+
+
+@router.get("/{id}/gates")
+async def get_gate_runs(id: str, service: Served) -> list[GateReport]:
+    """Each run of the gates that had the task's change, with its verdict."""
+    return await promptly(service.client.gate_runs(id))
+
+
+@router.get("/{id}/next")
+async def get_next_steps(id: str, service: Served) -> list[NextStep]:
+    """What a person can do about the task, best first."""
+    return next_steps(await get_task(id, service))
 
 
 @router.get("/{id}/history")
 async def get_history(id: str, service: Served) -> list[Step]:
     """The task's timeline."""
     return await promptly(service.client.history(id))
-
-
-@router.post("/{id}/approve")
-async def approve(id: str, service: Served, approval: Approval | None = None) -> Task:
-    return await promptly(service.client.approve(id, change=(approval or Approval()).change))
-
-
-@router.post("/{id}/reject")
-async def reject(id: str, service: Served, rejection: Rejection | None = None) -> Task:
-    given = rejection or Rejection()
-    return await promptly(service.client.reject(id, given.feedback, change=given.change))
-
-
-@router.post("/{id}/retry")
-async def retry(id: str, service: Served) -> Task:
-    return await promptly(service.client.retry(id))
-
-
-@router.post("/{id}/cancel")
-async def cancel(id: str, service: Served) -> Task:
-    return await promptly(service.client.cancel(id))

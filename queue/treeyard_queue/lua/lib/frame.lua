@@ -16,7 +16,7 @@ if not reply and not (A.settled and backlog_turn()) then
   local result = main()
   if deferred then work_off() end
   reply = result ~= LATER and cjson.encode(result)
-  if sent and reply then R('SET', sent, reply, 'EX', 300) end
+  if sent and reply then R('SET', sent, reply, 'EX', NONCE:find('^key:') and KEEP_KEYS or 300) end
 end
 if not A.settled then return reply end
 -- A `settled` request runs only when there is no backlog, and is told of any that it leaves.

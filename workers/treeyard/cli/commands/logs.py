@@ -69,6 +69,9 @@ def _print(chunks: Iterable["LogChunk"], *, headings: bool) -> None:
     section, at_line_start = None, True
     for chunk in chunks:
         text = safe(re.sub(r"\r+\n?", "\n", _COLOURS.sub("", chunk.text)))
+        if chunk.source == "treeyard" and not headings:
+            note(text.strip())  # What reads the raw stream expects only the agent's events.
+            continue
         if headings and section != (chunk.round, chunk.source):
             section = (chunk.round, chunk.source)
             heading = "" if chunk.source == "treeyard" else f"--- round {chunk.round}, {safe(chunk.source)}\n"
@@ -88,12 +91,15 @@ def diff(
 
     with connected() as client:
         task = client.get(task_id)
-        text = client.diff(task_id)
+        change = client.change(task_id)
+    text = change.diff
     if given.json:
-        return report({"id": task.id, "change": task.change, "diff": text})
+        return report({"id": task.id, **change.model_dump(), "change": change.change or task.change})
     # Line ends stay as they are, so that the patch still applies.
     shown = text if raw else "\r\n".join(map(safe, text.split("\r\n")))
     print(shown, end="" if shown.endswith("\n") or not shown else "\n", flush=True)
+    for notice in change.notices:
+        note(notice)
     if not text:
         note(f"{task.id} has no change to show.")
     elif shown != text:
