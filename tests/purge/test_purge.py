@@ -11,12 +11,16 @@ import pytest
 from tests.support.inline_yard import InlineYard
 from tests.support.repos import git, write
 from tests.support.yard import Yard
-from treeyard.base.home import Home
+from treeyard.agents import Outcome
+from treeyard.base.home import FOLDERS, Home, write_atomically
 from treeyard.base.locks import hold
 from treeyard.cli.app import exit_status
-from treeyard.purge import users
+from treeyard.disk.space import note_that_it_was_full
+from treeyard.pipeline.provider import rule_on
+from treeyard.purge import files, users
 from treeyard.settings.homes import last_home, use
 from treeyard_queue.departure import hosts_using
+from treeyard_queue.errors import InvalidInput
 
 
 class PrivateYard(InlineYard):
@@ -253,3 +257,27 @@ def test_a_project_that_only_shares_a_repos_name_touches_nothing_of_the_others(m
 
     assert namesake.json("purge", "--yes")["tasks"] == []
     assert owner.client.get("one").state == "queued"
+
+
+def test_it_knows_what_a_provider_or_a_full_disk_leaves_so_the_project_can_start_again(yard):
+    home = yard.settings.state
+    rule_on(home, "claude", "one", Outcome("rate_limited"))
+    note_that_it_was_full(home)
+    assert yard.json("purge", "--yes")["kept_paths"] == []
+    yard.cli("status")
+
+
+def test_it_knows_every_folder_of_the_home():
+    assert set(files.IN_FOLDERS) == set(FOLDERS)
+
+
+def test_a_write_that_fails_leaves_no_draft(tmp_path):
+    with mock.patch("os.fsync", side_effect=OSError), pytest.raises(OSError):  # noqa: PT011
+        write_atomically(tmp_path / "config.json", "{}")
+    assert not any(tmp_path.glob("tmp*"))
+
+
+def test_a_folder_with_mirrors_of_its_own_cannot_become_a_home(tmp_path):
+    write(tmp_path / "home", {"mirrors/debian/Release": "mine"})
+    with pytest.raises(InvalidInput, match="already holds mirrors/"):
+        Home.open(tmp_path / "home")

@@ -13,15 +13,22 @@ from pathlib import Path
 from treeyard_queue.errors import InvalidInput
 
 FORMAT = 1
+FOLDERS: list[str] = []
+"""The names of those that `Home` declares."""
 
 
 def write_atomically(path: Path, text: str) -> None:
     """Replace a file so that a crash, even of the machine, leaves the old text or the new."""
-    with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=path.parent, delete=False) as draft:
-        draft.write(text)
-        draft.flush()
-        os.fsync(draft.fileno())
-    os.replace(draft.name, path)
+    descriptor, name = tempfile.mkstemp(dir=path.parent)
+    try:
+        with open(descriptor, "w", encoding="utf-8") as draft:
+            draft.write(text)
+            draft.flush()
+            os.fsync(descriptor)
+        os.replace(name, path)
+    except OSError:
+        Path(name).unlink(missing_ok=True)
+        raise
 
 
 def write_once(path: Path, text: str) -> str:
@@ -40,6 +47,7 @@ class _Folder:
 
     def __set_name__(self, owner: type, name: str) -> None:
         self._name = name
+        FOLDERS.append(name)
 
     def __get__(self, home: "Home", owner: type) -> Path:
         (home.path / self._name).mkdir(mode=0o700, exist_ok=True)
@@ -50,7 +58,8 @@ def _refuse_if_taken(path: Path) -> None:
     """Maintenance deletes from these folders whatever no task owns."""
     if (path / "format").exists():
         return
-    for name in ("workspaces", "scratch", "templates", "trash", "leases", "logs", "run"):
+    # A backup of Redis may be put in a new home.
+    for name in sorted(set(FOLDERS) - {"redis"}):
         # Another process may have made this home meanwhile. It wrote `format` first.
         if any((path / name).glob("*")) and not (path / "format").exists():
             raise InvalidInput(
@@ -100,4 +109,8 @@ class Home:
     """A folder of full logs for each task, named by its id."""
     run = _Folder()
     """Locks, process ids and the logs of detached processes."""
+    passed = _Folder()
+    """A mark for each gate that has ever passed here."""
+    owed = _Folder()
+    """The `release` hooks that are still to run."""
     redis = _Folder()

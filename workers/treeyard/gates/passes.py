@@ -19,4 +19,4 @@ def has_passed(context: RepoContext, fingerprint: str) -> bool:
 
 
 def _mark(context: RepoContext, fingerprint: str) -> Path:
-    return context.home.path / "passed" / context.name / fingerprint
+    return context.home.passed / context.name / fingerprint

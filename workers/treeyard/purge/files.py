@@ -53,7 +53,7 @@ def _is_of_redis(path: Path) -> bool:
 
 
 def _is_of_run(path: Path) -> bool:
-    names = r"(supervisor|orders|start)\.json|supervisor\.log(\.1)?|down|tmp\w{8}"
+    names = r"(supervisor|orders|start)\.json|provider\..+\.json|supervisor\.log(\.1)?|down|disk-was-full|tmp\w{8}"
     folders = {"locks": r"\w+\..+", "processes": r"\d+", "commands": r"[0-9a-f]{24}"}
     if path.name in folders:
         return _holds_only(folders[path.name])(path)
@@ -61,7 +61,7 @@ def _is_of_run(path: Path) -> bool:
 
 
 # In the order of deleting. A purge that is cut short needs the later ones to start again.
-_IN_FOLDERS: dict[str, Test] = {
+IN_FOLDERS: dict[str, Test] = {
     "workspaces": _is_workspace,
     "scratch": _named(r"scratch-[0-9a-f]{16}"),
     "templates": _named(r"[0-9a-f]{20}-[0-9a-f]{8}-[0-9a-f]{4}"),
@@ -87,7 +87,7 @@ _AT_TOP: dict[str, Test] = {
 def own_entries(home: Home) -> list[Path]:
     inside = [
         entry
-        for name, is_own in _IN_FOLDERS.items()
+        for name, is_own in IN_FOLDERS.items()
         for entry in _entries(home.path / name)
         if not entry.is_symlink() and is_own(entry)
     ]
@@ -97,7 +97,7 @@ def own_entries(home: Home) -> list[Path]:
 def foreign_entries(home: Home, own: list[Path]) -> list[Path]:
     def every() -> Iterator[Path]:
         for entry in _entries(home.path):
-            yield from _entries(entry) if entry.name in _IN_FOLDERS and entry.is_dir() else [entry]
+            yield from _entries(entry) if entry.name in IN_FOLDERS and entry.is_dir() else [entry]
 
     return sorted(set(every()) - set(own))
 
@@ -110,7 +110,7 @@ def delete_home(home: Home) -> None:
                 throw_away(home, entry)
     for entry in own_entries(home):
         delete(entry.parent, entry.name)
-    for folder in (*(home.path / name for name in _IN_FOLDERS), home.path):
+    for folder in (*(home.path / name for name in IN_FOLDERS), home.path):
         with suppress(OSError):
             folder.rmdir()
 

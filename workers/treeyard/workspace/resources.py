@@ -64,7 +64,7 @@ def try_pending_release(settings: Settings, root: Path) -> str | None:
 
 
 def release_file(home: Home, root: Path) -> Path:
-    return home.path / "owed" / root.parent.name / f"{root.name}.json"
+    return home.owed / root.parent.name / f"{root.name}.json"
 
 
 def awaiting_release(home: Home) -> list[Path]:
