@@ -7,6 +7,7 @@ import pytest
 from treeyard.settings import load_settings
 from treeyard.settings.homes import use
 from treeyard.settings.live import LiveConfig, apply, last_good
+from treeyard.settings.rules import LandingRules
 
 START = """
 workers = 2
@@ -141,3 +142,43 @@ def test_a_project_keeps_its_home_when_it_moves_and_a_copy_or_a_newcomer_gets_it
 
     assert len({home, copied, Host(old, START).live.settings.state}) == 3
     assert load_settings(moved).state == home
+
+
+@pytest.mark.parametrize("looser", ["staged = false", "staged = true, timeout = 9999"])
+def test_a_gate_is_not_loosened_unasked_by_its_options(tmp_path, looser):
+    host = Host(tmp_path / "project", START.replace('"make test"', '{ command = "x", staged = true }'))
+    before = host.live.settings.model_dump()
+    assert host.edit("staged = true", looser).model_dump() == before
+    assert host.codes == ["config_pending"]
+
+
+def test_a_filter_that_is_no_longer_optional_counts_at_once_and_for_all_hosts(tmp_path):
+    host = Host(tmp_path / "project", START.replace("protected", 'optional_filters = "git-crypt"\nprotected'))
+    before = LandingRules.of(host.live.settings.repos["app"])
+    repo = host.edit('optional_filters = "git-crypt"', "").repos["app"]
+    assert repo.optional_filters == ()
+    assert not before.covers(LandingRules.of(repo))
+
+
+def test_a_budget_for_a_kind_of_agent_that_must_wait_holds_back_no_stricter_rule(host):
+    host.file.write_text(START.replace("protected", 'land = "approve"\nprotected'))
+    settings = host.edit('command = "true"', 'kind = "claude"\ndaily_budget_usd = 5')
+    assert (settings.repos["app"].land, host.codes) == ("approve", ["config_pending"])
+
+
+def test_a_typo_does_not_lift_the_hold_of_an_earlier_edit(host):
+    host.edit('"make test"', '"make test lint"')
+    host.edit("workers", "wrokers")
+    later = LiveConfig(host.live.settings)
+    later.refresh()
+    assert host.live.hold_on("app")
+    assert later.hold_on("app")
+    host.file.write_text(START)
+    assert (host.codes, host.live.hold_on("app")) == ([], None)
+
+
+def test_a_project_that_moves_while_it_runs_is_told_what_to_do(host):
+    moved = host.file.parent.rename(host.file.parent.with_name("moved")) / host.file.name
+    assert load_settings(moved).state == host.live.settings.state
+    assert host.codes == ["config_pending"]
+    assert f"has moved to {moved}" in host.live.notices[0].message

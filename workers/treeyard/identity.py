@@ -40,6 +40,12 @@ def _judge(settings: Settings, name: str, seen: NameInUse) -> Binding:
                     "commits": bound.commits or _local_tip(repo) or commits,
                 }
             )
+        if not free and repo.local_path and not repo.local_path.exists():
+            raise InvalidInput(
+                "config_mismatch",
+                f'On host {host}, the repo "{name}" is {address}, which does not exist. '
+                "If it has moved, see that `url` names its new place, and run `treeyard up --detach`.",
+            )
         if not free:
             raise InvalidInput(
                 "config_mismatch",

@@ -18,7 +18,7 @@ Key = tuple[str, ...]
 
 RESTART: tuple[Key, ...] = (("redis_url",), ("home",), ("http", "bind"))
 """These cannot change under running processes."""
-_RULES = ("gates", "sweep_gates", "protected", "review", "land")
+_RULES = ("gates", "sweep_gates", "protected", "review", "land", "optional_filters")
 _DESTINATION = ("url", "branch")
 
 
@@ -67,6 +67,8 @@ def sort_changes(old: Settings, new: Settings) -> Changes:
         else:
             named = key[:1] + key[2:] if key[0] in ("repos", "agents") else key
             harmless = _HARMLESS.get(".".join(named), lambda *_: False)(before, after)
+            if named == ("agents", "daily_budget_usd") and not old.agents[key[1]].reports_cost:
+                harmless = False  # It is valid only with the new `kind`, which waits.
             if key[0] == "repos" and key[2:3] and key[2] in _DESTINATION:
                 held.add(key[1])
         (safe if harmless else waiting).append(key)
@@ -103,6 +105,7 @@ def _only_tightens(old: RepoSettings, new: RepoSettings, *, sandboxed: bool) -> 
     return (
         LandingRules.of(new).covers(LandingRules.of(old))
         and all(after[name].retries <= gate.retries for name, gate in before.items())
+        and all(after[name].timeout <= gate.timeout for name, gate in before.items())
         # With no sandbox a gate is a command on the host, and so is the hook that a first branch would run.
         and (sandboxed or after.keys() == before.keys())
         and (old.land == new.land or new.land != "branch")

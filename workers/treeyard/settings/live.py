@@ -3,6 +3,7 @@
 The home folder keeps a copy of what has been applied. Every process of the fleet goes by that copy.
 """
 
+import os
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +14,7 @@ from treeyard.base.locks import hold
 from treeyard.base.stored import Stored
 from treeyard.settings.changes import RESTART, Changes, Key, differences, sort_changes, with_keys_of
 from treeyard.settings.finding import CONFIG_NAME, find_config
-from treeyard.settings.homes import is_in_use, last_home
+from treeyard.settings.homes import configs_using, is_in_use, last_home
 from treeyard.settings.loading import config_from, read_config
 from treeyard.settings.schema import Settings
 from treeyard_queue.errors import InvalidInput
@@ -27,6 +28,8 @@ class Applied(Stored):
     file: str
     written: dict[str, Any]
     renamed: dict[str, str] = {}
+    held: tuple[str, ...] = ()
+    """The repos that must land nothing, by the file as it could last be read."""
 
     def settings(self, home: Home) -> Settings:
         return config_from(Settings, Path(self.file), self.written, home=home, renamed=self.renamed)
@@ -92,25 +95,33 @@ class LiveConfig:
             self._seen = self._texts()
             self.notices, self._held = [], frozenset()
             if (applied := Applied.load(self._copy)) and (settings := _readable(applied, home)):
-                self.settings = settings
+                self.settings, followed = settings, applied
                 try:
-                    self._follow(applied, read_config(Settings, Path(applied.file)))
+                    followed = self._follow(applied)
                 except InvalidInput as error:
                     self.notices = [
                         Notice("config_invalid", f"{error.message}\nThe last good config stays in force.")
                     ]
+                self._held = frozenset(followed.held)
+                if followed != applied:
+                    # Kept, so that a file which is later rewritten or broken does not loosen it again.
+                    with suppress(OSError):
+                        followed.save(self._copy)
         return True
 
-    def _follow(self, applied: Applied, saved: Settings) -> None:
+    def _follow(self, applied: Applied) -> Applied:
+        file, home = Path(applied.file), self.settings.state
+        if not os.path.exists(file.parent) and (moved := configs_using(home)):
+            message = f"{file} has moved to {moved[0]}. To go on, run `treeyard up --detach` there."
+            self.notices = [Notice("config_pending", message)]
+            return applied.but(held=tuple(sorted(self.settings.repos)))
+        saved = read_config(Settings, file)
         changes = sort_changes(self.settings, saved)
         if changes.safe:
             applied = applied.but(written=with_keys_of(applied.written, saved.written, changes.safe))
-            self.settings = applied.settings(self.settings.state)
-            # Kept, so that a file which is later rewritten does not loosen it again.
-            with suppress(OSError):
-                applied.save(self._copy)
+            self.settings = applied.settings(home)
         self.notices = _notices(applied.file, changes)
-        self._held = changes.held
+        return applied.but(held=tuple(sorted(changes.held)))
 
     def hold_on(self, repo: str) -> Notice | None:
         """Why the repo must land nothing for now, if it must not."""

@@ -17,9 +17,12 @@ class LandingRules:
     @classmethod
     def of(cls, repo: RepoSettings) -> Self:
         gates = (repo.gates | repo.sweep_gates).items()
-        demands = {f"the gate {name} ({_digest(shown(gate.command))})" for name, gate in gates}
+        demands = {
+            f"the {'staged ' * gate.staged}gate {name} ({_digest(shown(gate.command))})"
+            for name, gate in gates
+        }
         demands |= {f'land = "{repo.land}"'} - {'land = "auto"'}
-        exceptions = set()
+        exceptions = {f"optional_filters {name}" for name in repo.optional_filters}
         for key, globs in (("protected", repo.protected), ("review", repo.review)):
             for at, glob in enumerate(globs):
                 if glob.startswith("!"):
