@@ -98,11 +98,25 @@ def test_an_agent_that_fills_the_disk_fails_and_keeps_its_work(make, flood, fold
 
 
 @pytest.mark.slow
-def test_what_a_stopped_task_must_keep_lowers_the_floor(make, volume):
+def test_what_a_stopped_task_must_keep_lowers_the_floor(make_inline_yard, volume):
+    yard = make_inline_yard(home=volume / "home", disk={"floor": "80 MiB"})
+    assert yard.run("hog", BYTES.replace("FOLDER", ".")).reason.code == "disk_limit"
+    assert space_on(volume, yard.settings.disk.floor).low
+    assert_host_goes_on(yard)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("how", ["big", "--keep-size big", '"$HOME/big"'])
+def test_room_that_was_only_set_aside_is_taken_back_and_no_byte_changes(make, volume, how):
     yard = make()
-    task = yard.run("hog", f"fallocate -l {free_bytes(volume) - (20 << 20)} big; sleep 600")
-    assert task.reason.code == "disk_limit"
-    assert space_on(volume, None).low
+    script = f"""
+        set -- {how}; for file; do :; done; echo kept >"$file"
+        fallocate -l {free_bytes(volume) - (4 << 20)} "$@"; sleep 600
+    """
+    assert yard.run("hog", script).reason.code == "disk_limit"
+    (big,) = (yard.settings.home / "workspaces/hog").glob("*/big")
+    assert big.read_bytes().rstrip(b"\0") == b"kept\n"
+    assert (big.stat().st_size == 5) == ("--keep-size" in how)
     assert_host_goes_on(yard)
 
 
@@ -162,7 +176,8 @@ def test_a_task_on_a_disk_that_something_else_fills_only_waits(make, volume, by)
 
 
 @pytest.mark.slow
-def test_a_task_beside_two_that_fill_the_disk_lands(make_yard, volume):
+def test_a_task_beside_two_that_fill_the_disk_lands(volume, make_yard):
+    # In this order, the yard is closed while its private Redis can still be reached on the volume.
     yard = make_yard(home=volume / "home", disk={}, workers=3)
     yard.up()
     wait = f"until [ -e {yard.shared}/go ]; do sleep 0.02; done"

@@ -16,6 +16,7 @@ from treeyard.base.stored import Stored
 from treeyard.base.tree import delete, names_in, open_parent, walk
 from treeyard.disk.meter import Allowance, DiskLimit, Meter, written_since
 from treeyard.disk.space import Space, note_that_it_was_full, space_on
+from treeyard.disk.unwritten import release_unwritten
 from treeyard.settings import Settings
 
 _ALLOWANCE_BEGAN = "allowance-began"
@@ -114,6 +115,8 @@ class DiskUse:
         if role == "gate" and _remove_newer(root, "home", began_ns):
             lost += ", and what the gate wrote to its HOME was removed"
         self._stopped_since = min(began_ns, self._allowance.since_ns) if self._allowance else began_ns
+        if space_on(root, self._settings.disk.floor).low:
+            release_unwritten(root, self._stopped_since)
         self.start_afresh()
         return DiskLimit(f"{message} {lost}. Its work is kept, in {root}.")
 
