@@ -12,7 +12,10 @@ from tests.support.repos import commit, git, make_repo, write
 LOCAL = ("-c", "protocol.file.allow=always", "submodule")
 
 
-@pytest.mark.parametrize("patterns", [".env\n*.pem\nnotes\n", "\ufeff.env  \r\n\r\n# keys\r\n*.pem\r\nnotes"])
+@pytest.mark.parametrize(
+    "patterns",
+    [".env\n*.pem\nnotes\n", ".env\r*.pem\rnotes\r", "\ufeff.env  \r\n\r\n# keys\r\n*.pem\r\nnotes"],
+)
 def test_the_ignored_files_that_worktreeinclude_names_are_copied(cli, repo, patterns):
     commit(repo, {".worktreeinclude": patterns})
     write(

@@ -162,3 +162,23 @@ def test_a_commit_left_on_a_detached_head_counts_in_a_reftable(cli, repo):
     commit(path, {"app.js": "2"}, "left behind")
     git(path, "switch", "-q", "task")
     assert unsaved(cli, path) == {("commit", "left behind")}
+
+
+@pytest.mark.parametrize("refs", ["files", pytest.param("reftable", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("then", ["stay", "commit", "return"])
+def test_a_detached_head_that_was_left_for_an_orphan_branch_counts(cli, repo, request, refs, then):
+    if refs == "reftable":
+        request.getfixturevalue("recent_git")
+        git(repo, "refs", "migrate", "--ref-format=reftable")
+    path = cli.create()
+    git(path, "switch", "-q", "--detach")
+    commit(path, {"app.js": "2"}, "left behind")
+    git(path, "switch", "-q", "--orphan", "pages")
+    if then == "commit":
+        commit(path, {"index.html": ""})
+    elif then == "return":
+        git(path, "switch", "-q", "task")
+    if (refs, then) == ("reftable", "stay"):
+        assert [kind for kind, _ in unsaved(cli, path)] == ["operation"]
+    else:
+        assert unsaved(cli, path) == {("commit", "left behind")}

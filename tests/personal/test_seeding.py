@@ -37,6 +37,7 @@ def repo(cli, cow_volume):
 
 def test_dependencies_and_listed_folders_are_cloned_but_nothing_durable(cli, repo):
     commit(repo, {"web/app.js": "", "treeyard.toml": '[repos.app]\nreconstructible = ["dist"]\ngates = {}'})
+    cli("trust")
     write(
         repo,
         {

@@ -3,6 +3,7 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -111,3 +112,17 @@ def test_without_setup_none_of_a_branchs_own_git_hooks_runs(cli, repo):
     cli("list")
     cli("remove", path)
     assert log.read_text() == ""
+
+
+def test_a_config_cannot_call_files_removable_until_it_is_trusted(cli, repo):
+    commit(
+        repo, {".gitignore": "data\n", "treeyard.toml": '[repos.app]\ngates = {}\nreconstructible = "data"'}
+    )
+    made = cli("create", "a")
+    assert not made["trusted"]
+    write(Path(made["path"]), {"data/labels.csv": "a week's work"})
+    status, _, err = cli.run("remove", "a")
+    assert status
+    assert "data/" in err
+    assert cli("trust")["reconstructible"] == ["data"]
+    cli("remove", "a")

@@ -65,18 +65,24 @@ Ask = Callable[["ProjectConfig"], bool]
 
 @dataclass(frozen=True)
 class ProjectConfig:
-    listed: tuple[str, ...]
+    users_list: tuple[str, ...]
+    """The per-user config's `reconstructible`."""
     file: Path | None = None
     repo: str = ""
     declared: RepoSettings = field(default_factory=lambda: RepoSettings.model_construct(gates={}))
-    """What the file says, trusted or not. Take commands to run from `hooks` and `setup`."""
+    """What the file says, trusted or not. Take commands to run from `hooks` and `setup`, and folders from `listed`."""
     digest: str | None = None
     distrust: str | None = None
-    """Why its commands may not run, and what to do about it."""
+    """Why it may not be acted on, and what to do about it."""
 
     @property
     def trusted(self) -> bool:
-        return not (self.distrust and self.commands)
+        return not (self.distrust and (self.commands or self.declared.reconstructible))
+
+    @property
+    def listed(self) -> tuple[str, ...]:
+        """Ignored folders that may be deleted as if a tool had made them."""
+        return self.users_list + (self.declared.reconstructible if self.trusted else ())
 
     @property
     def hooks(self) -> Hooks:
@@ -126,7 +132,7 @@ def project_config(
     if digest_of(file) != digest:
         raise TreeyardError("invalid_config", f"{file} changed while it was being read. Try again.")
     repo, distrust = settings.repos[name], None if named else _distrust(project, file, digest)
-    return ProjectConfig(user.reconstructible + repo.reconstructible, file, name, repo, digest, distrust)
+    return ProjectConfig(user.reconstructible, file, name, repo, digest, distrust)
 
 
 def trust_own_config(folder: Path, file: Path) -> None:

@@ -111,7 +111,8 @@ def create(
     for line in contents.summary():
         say(line)
     if not config.trusted:
-        say(f"Not run: {', '.join(config.commands)}. {config.distrust}")
+        skipped = f"Not run: {', '.join(config.commands)}" if config.commands else "Not used: reconstructible"
+        say(f"{skipped}. {config.distrust}")
     start_background_maintenance(user)
     return Created(worktree, branch, naming.opens is not None, config.trusted, contents)
 

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import tempfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
@@ -26,8 +27,11 @@ def included(main: Checkout) -> list[str]:
         return []
     # Dependency folders are left out, where a pattern such as `.env` would match many packages' files.
     places, found = find_ignored(main.git).durable, []
-    for at in range(0, len(places), _PATHS_PER_CALL):
-        found += _untracked(main, places[at : at + _PATHS_PER_CALL], "-i", f"--exclude-from={INCLUDE_FILE}")
+    # Git would take a file whose lines end in CR alone for one line.
+    with tempfile.NamedTemporaryFile(buffering=0) as rules:
+        rules.write(b"\n".join((main.path / INCLUDE_FILE).read_bytes().splitlines()))
+        for at in range(0, len(places), _PATHS_PER_CALL):
+            found += _untracked(main, places[at : at + _PATHS_PER_CALL], "-i", f"--exclude-from={rules.name}")
     return found
 
 

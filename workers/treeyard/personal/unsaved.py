@@ -68,25 +68,49 @@ def _commits(worktree: Worktree) -> Iterator[Unsaved]:
         *_left_behind(worktree.checkout.git_dir),
         *([f"refs/heads/{branch}"] if branch else []),
     ]
+    yield from _hidden_reflog(worktree.checkout.git_dir)
     yield from _log(worktree.checkout.git_dir, *tips, *_not_elsewhere(branch))
 
 
 def _left_behind(git_dir: Path) -> set[str]:
-    """Detached heads that were switched away from. Only the reflog, which goes with the worktree, has them."""
-    return {old for old, _, why in _reflog(git_dir) if why.startswith(f"checkout: moving from {old} ")}
+    """Detached heads that were switched away from. Only the reflog, which goes with the worktree, has them.
+
+    Git logs no switch to an orphan branch. It shows in what comes next: a first commit, or a move from elsewhere.
+    """
+    left, at, place = set(), "", None
+    for commit, why in _reflog(git_dir):
+        move = re.match(r"checkout: moving from (\S+) to (\S+)", why)
+        if move and re.fullmatch(r"[0-9a-f]{40,}", move[1]):
+            left.add(move[1])
+        elif why.startswith("commit (initial)") or (move and place not in (None, move[1])):
+            left.add(at)
+        at, place = commit, move[2] if move else place
+    if at and _has_no_head(git_dir):
+        left.add(at)
+    return left - {""}
 
 
-def _reflog(git_dir: Path) -> Iterator[tuple[str, str, str]]:
-    """Each move of HEAD: from, to and why. `git reflog` has no format for the first."""
-    if (git_dir / "reftable").is_dir():
-        # Here there is no file to read. A move away from a detached head names it in its message.
-        for line in _git(git_dir).attempt("log", "-g", "--format=%H %gs", "HEAD", "--").text.split("\n"):
-            if move := re.match(r"([0-9a-f]+) ((?:checkout: moving from ([0-9a-f]{40,}) )?.*)", line):
-                yield move[3] or "", move[1], move[2]
+def _reflog(git_dir: Path) -> Iterator[tuple[str, str]]:
+    """Each move of HEAD, oldest first: where to, and why."""
+    lines, form = [], r"[0-9a-f]+ ([0-9a-f]+) [^\t]*\t(.*)"
+    # The file, where there is one, since git shows no reflog from an orphan branch.
     with suppress(FileNotFoundError):
-        for line in (git_dir / "logs/HEAD").read_text(errors="replace").split("\n"):
-            if move := re.match(r"([0-9a-f]+) ([0-9a-f]+) [^\t]*\t(.*)", line):
-                yield move[1], move[2], move[3]
+        lines = (git_dir / "logs/HEAD").read_text(errors="replace").split("\n")
+    if (git_dir / "reftable").is_dir() and not _has_no_head(git_dir):
+        logged = _git(git_dir)("log", "-g", "--no-show-signature", "--format=%H %gs", "HEAD", "--")
+        lines, form = logged.text.split("\n")[::-1], r"([0-9a-f]+) (.*)"
+    return ((move[1], move[2]) for line in lines if (move := re.match(form, line)))
+
+
+def _hidden_reflog(git_dir: Path, where: str = "") -> Iterator[Unsaved]:
+    is_reftable = (git_dir / "reftable").is_dir()
+    if is_reftable and _has_no_head(git_dir) and _git(git_dir).look_up("reflog", "exists", "HEAD").ok:
+        advice = "Switch to another, so that git can show what was left behind"
+        yield Unsaved("operation", f"HEAD is on a branch with no commit{where}. {advice}")
+
+
+def _has_no_head(git_dir: Path) -> bool:
+    return not _git(git_dir).look_up("rev-parse", "--quiet", "--verify", "HEAD").ok
 
 
 def _submodule_commits(modules: Path, provided: Sequence[str]) -> Iterator[Unsaved]:
@@ -99,9 +123,10 @@ def _submodule_commits(modules: Path, provided: Sequence[str]) -> Iterator[Unsav
 
 def _unpushed(git_dir: Path, name: str, provided: Sequence[str]) -> Iterator[Unsaved]:
     # A tag that was fetched may be on no remote branch either, so only one on a commit made here counts.
-    made = {new for _, new, why in _reflog(git_dir) if not why.startswith(("clone", "checkout", "reset"))}
+    made = {new for new, why in _reflog(git_dir) if not why.startswith(("clone", "checkout", "reset"))}
     tagged = _git(git_dir)("rev-list", "--tags", "--not", "--remotes").text.split() if made else []
     tips = made.intersection(tagged) | made.intersection(_left_behind(git_dir))
+    yield from _hidden_reflog(git_dir, f" (in {name})")
     for each in _log(git_dir, *tips, "--exclude=refs/tags/*", "--all", "--not", "--remotes", *provided):
         yield Unsaved("commit", f"{each.item} (in {name})")
 

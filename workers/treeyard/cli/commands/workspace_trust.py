@@ -29,7 +29,12 @@ def trust(revoke: Annotated[bool, typer.Option("--revoke", help="Take the trust 
     set_trust(project, config.file, None if revoke else config.digest)
     lines = [f"Trusted {config.file}, until it changes.", *_commands(config)]
     report(
-        {"file": str(config.file), "trusted": not revoke, "commands": config.commands},
+        {
+            "file": str(config.file),
+            "trusted": not revoke,
+            "commands": config.commands,
+            "reconstructible": config.declared.reconstructible,
+        },
         [f"Took back the trust in {config.file}."] if revoke else lines,
     )
 
@@ -37,10 +42,13 @@ def trust(revoke: Annotated[bool, typer.Option("--revoke", help="Take the trust 
 def ask_on_a_terminal(config: "ProjectConfig") -> bool:
     if not (sys.stdin.isatty() and sys.stderr.isatty()):
         return False
-    note("\n".join([f"{config.file} would run these as you, outside any sandbox:", *_commands(config)]))
+    note("\n".join([f"{config.file} would act as you, outside any sandbox:", *_commands(config)]))
     print("Trust it, until it changes? [y/N] ", end="", file=sys.stderr, flush=True)
     return sys.stdin.readline().strip().lower() in ("y", "yes")
 
 
 def _commands(config: "ProjectConfig") -> list[str]:
-    return [f"  {name}: {command}".replace("\n", "\n      ") for name, command in config.commands.items()]
+    acts = config.commands
+    if listed := config.declared.reconstructible:
+        acts["may delete, as reconstructible"] = ", ".join(listed)
+    return [f"  {name}: {act}".replace("\n", "\n      ") for name, act in acts.items()]
