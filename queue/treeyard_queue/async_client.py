@@ -8,7 +8,7 @@ from typing import Any, Self, TypeVar, cast
 
 import redis.exceptions
 
-from treeyard_queue import batches, connection, keys, requests, streams
+from treeyard_queue import batches, connection, keys, requests, streams, telling
 from treeyard_queue.contract import Contract
 from treeyard_queue.diffs import Diff
 from treeyard_queue.exchanges import Exchange
@@ -131,6 +131,12 @@ class AsyncClient:
 
     async def reject(self, task_id: str, feedback: str | None = None, *, change: str | None = None) -> Task:
         return await self._send(requests.reject(task_id, feedback, change))
+
+    async def tell(self, task_id: str, text: str, *, allow: Iterable[str] = ()) -> Task:
+        return await self._send(telling.tell(task_id, text, allow))
+
+    async def done(self, task_id: str) -> Task:
+        return await self._send(requests.decide("done", task_id))
 
     async def cursor(self) -> str:
         return await self._send(requests.cursor())

@@ -52,8 +52,9 @@ def _entries(contracts: Sequence[Contract]) -> list[Entry]:
             "after": contract.after,
             "outside": [task_id for task_id in contract.after if task_id not in ids],
             "budget": contract.budget_usd,
+            "ask": contract.ask,
         }
-        always = {"id": contract.id, "priority": contract.priority, "max_rounds": contract.max_rounds}
+        always = {"id": contract.id, "priority": contract.priority, "max_rounds": contract.rounds}
         given = {name: value for name, value in named.items() if value}
         entries.append({"entry": number, "contract": terms, "digest": digest, **always, **given})
     return entries

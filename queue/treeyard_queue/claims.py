@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from treeyard_queue.contract import Contract
-from treeyard_queue.limits import MAX_FEEDBACK_CHARS
+from treeyard_queue.limits import MAX_ANSWER_CHARS, MAX_FEEDBACK_CHARS
 from treeyard_queue.scripts import request
 from treeyard_queue.store import Store
-from treeyard_queue.task import Stage, Task
+from treeyard_queue.task import Said, Stage, Step, Task
 
 
 def reason(code: str, message: str) -> dict[str, str]:
@@ -34,6 +34,8 @@ class Claim:
     def __init__(self, store: Store, reply: dict[str, Any]) -> None:
         self.store = store
         self.token: str = reply["token"]
+        self.heard: str | None = None
+        """The id of the last of `told` that the work takes account of. The worker keeps it up to date."""
         self._read(reply)
 
     @classmethod
@@ -51,12 +53,21 @@ class Claim:
         self.contract: Contract = self.task.contract
         self.feedback: str | None = reply.get("feedback")
         self.candidate_round = int(record.get("candidate_round", 0))
-        self.is_last_round = self.task.round - int(record.get("free_rounds", 0)) >= self.contract.max_rounds
+        said = (Step.model_validate_json(step).said for step in reply.get("said") or ())
+        self.told = [each for each in said if each and each.id]
+        """All that `tell` has said to the task, oldest first."""
+        self.candidate_heard: str | None = record.get("candidate_heard")
+        self.is_last_round = self.task.round - int(record.get("free_rounds", 0)) >= self.contract.rounds
         self.rebases = int(record.get("rebases", 0))
         """How often the task has been asked to move to the newest target."""
         self.spent_usd = self.task.usage.get("cost_usd", 0) - float(record.get("budget_from", 0))
         """Since it was last retried."""
         self.daily_budget_left: float | None = reply.get("daily_budget_left")
+
+    @property
+    def unheard(self) -> list[Said]:
+        ids = [each.id for each in self.told]
+        return self.told[ids.index(self.heard) + 1 :] if self.heard in ids else self.told
 
     def _send(self, script: str, **args: Any) -> Any:
         once = script != "progress"
@@ -87,8 +98,17 @@ class Claim:
             self._read(reply)
         return bool(reply)
 
+    def told_round(self) -> None:
+        """Start another round, for the agent to hear what is `unheard`."""
+        self._read(self._send("told_round"))
+
+    def answer(self, text: str) -> None:
+        """End a question. If it has been told more since `heard`, it goes back to the queue instead."""
+        self._send("answer", answer=text[:MAX_ANSWER_CHARS], heard=self.heard)
+
     def hand_over(self, candidate: Candidate) -> None:
-        self._send("hand_over", **vars(candidate) | {"gates": " ".join(candidate.gates)})
+        """If the task has been told more since `heard`, it goes back to the queue instead."""
+        self._send("hand_over", heard=self.heard, **vars(candidate) | {"gates": " ".join(candidate.gates)})
 
     def postpone(
         self,

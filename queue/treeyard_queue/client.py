@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import Self
 
-from treeyard_queue import batches, keys, requests, streams
+from treeyard_queue import batches, keys, requests, streams, telling
 from treeyard_queue.contract import Contract
 from treeyard_queue.diffs import Diff
 from treeyard_queue.gate_reports import GateReport
@@ -96,6 +96,17 @@ class Client:
     def reject(self, task_id: str, feedback: str | None = None, *, change: str | None = None) -> Task:
         """With feedback the agent gets a new round; without, the task fails."""
         return self.store.send(requests.reject(task_id, feedback, change))
+
+    def tell(self, task_id: str, text: str, *, allow: Iterable[str] = ()) -> Task:
+        """More instructions, which the agent gets before anything lands. `allow` widens the task's scope.
+
+        A task that has ended starts again. Raises `too_late` once it has landed, or while it is being pushed.
+        """
+        return self.store.send(telling.tell(task_id, text, allow))
+
+    def done(self, task_id: str) -> Task:
+        """Settle a task by hand: nothing of it lands, and the tasks that are after it go on."""
+        return self.store.send(requests.decide("done", task_id))
 
     def cursor(self) -> str:
         """The cursor of the latest event."""

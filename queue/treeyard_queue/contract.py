@@ -37,7 +37,7 @@ def _task_id(value: str) -> str:
     return value
 
 
-def _glob(value: str) -> str:
+def checked_glob(value: str) -> str:
     if not value or len(value.encode()) > 1024 or ".." in value.split("/") or "\0" in value:
         raise ValueError(f"{value[:80]!r} is not a glob inside the repo")
     if re.search(r"\\[^\[\]{}*?!]|\\\*", value):
@@ -50,7 +50,7 @@ def _whole_number_as_text(value: object) -> object:
 
 
 TaskId = Annotated[str, BeforeValidator(_whole_number_as_text), AfterValidator(_task_id)]
-Glob = Annotated[str, AfterValidator(_glob)]
+Glob = Annotated[str, AfterValidator(checked_glob)]
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9._-]{0,63}$")]
 
 
@@ -103,6 +103,8 @@ class Contract(Written):
     """Hold it for a person before it lands."""
     fixes_target: bool = False
     """Its job is to mend a red target, so failures go to the agent even though the target has them too."""
+    ask: bool = False
+    """It is a question: the agent gets one round, nothing lands, and the task ends `done` with its `answer`."""
     labels: dict[str, JsonValue] = {}
     """The caller's own key-value pairs, returned untouched."""
 
@@ -139,6 +141,10 @@ class Contract(Written):
     @property
     def subject(self) -> str:
         return one_line(self.title or "", 200) or one_line(self.prompt, 72) or self.id
+
+    @property
+    def rounds(self) -> int:
+        return 1 if self.ask else self.max_rounds
 
     @classmethod
     def from_terms(cls, terms: str, **names: Any) -> "Contract":

@@ -1,7 +1,7 @@
 """The queue's limits and timings. The Lua scripts get each of these as a constant."""
 
-FORMAT = 1
-"""The version of the records in Redis."""
+FORMAT = 2
+"""The latest version of the records in Redis. A Redis is of version 1 until it holds something that needs 2."""
 
 LEASE = 15
 """Seconds that a lease lasts unless renewed. With the reconciler's tick, a lost host is noticed within 20."""
@@ -24,6 +24,8 @@ MAX_DEATHS = 5
 """Workers that a task may lose in one round."""
 MAX_RACES = 25
 """Times that a task may be sent back because other changes landed first."""
+MAX_EMPTY_ROUNDS = 2
+"""A task fails once this many of its rounds have changed nothing."""
 
 MAX_QUEUED = 1_000_000
 MAX_BATCH = 100_000
@@ -31,6 +33,12 @@ MAX_BATCH_BYTES = 64 * 1024 * 1024
 MAX_NESTING = 32
 MAX_PROMPT_CHARS = 256 * 1024
 MAX_FEEDBACK_CHARS = 64 * 1024
+MAX_ANSWER_CHARS = 64 * 1024
+MAX_TELLS = 100
+MAX_TOLD_BYTES = 512 * 1024
+"""For all that one task is told, with its globs."""
+MAX_TOLD_GLOBS = 100
+"""In one `tell`."""
 MAX_EVENTS = 100_000
 MAX_HISTORY = 200
 MAX_LOG_BYTES = 2 * 1024 * 1024

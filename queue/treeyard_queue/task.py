@@ -1,5 +1,6 @@
 """A task, and what is recorded about it, as callers see them."""
 
+import json
 from datetime import datetime
 from typing import Any, Literal, get_args
 
@@ -7,10 +8,12 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 from treeyard_queue.contract import Contract
 
-State = Literal["queued", "running", "review", "merging", "landed", "published", "failed", "cancelled"]
+State = Literal[
+    "queued", "running", "review", "merging", "landed", "published", "done", "failed", "cancelled"
+]
 Stage = Literal["provision", "agent", "gates", "sweep"]
 STATES: tuple[State, ...] = get_args(State)
-ENDED: tuple[State, ...] = ("landed", "published", "failed", "cancelled")
+ENDED: tuple[State, ...] = ("landed", "published", "done", "failed", "cancelled")
 
 
 class Record(BaseModel):
@@ -52,6 +55,10 @@ class Task(Record):
     labels: dict[str, JsonValue] = {}
     last_message: str | None = None
     """What the agent last said."""
+    answer: str | None = None
+    """What the agent replied to a question. For a command, the end of what it printed."""
+    also_allowed: list[str] = []
+    """The globs that `tell` has added to the contract's `allow`."""
     candidate: str | None = None
     """The commit that passed the gates in its own workspace."""
     base: str | None = None
@@ -87,6 +94,11 @@ class Task(Record):
     def ended(self) -> bool:
         return self.state in ENDED
 
+    @property
+    def allow(self) -> list[str]:
+        """Its scope as it now stands. Empty means everything that is not protected."""
+        return [*self.contract.allow, *self.also_allowed] if self.contract and self.contract.allow else []
+
     @classmethod
     def from_record(cls, record: dict[str, Any], contract: Contract | None = None) -> "Task":
         if terms := record.get("contract"):
@@ -100,6 +112,7 @@ class Task(Record):
                 "labels": contract.labels if contract else {},
                 "branch": f"treeyard/{record['id']}",
                 "gates": record.get("gates", "").split(),
+                "also_allowed": json.loads(record["also_allowed"]) if "also_allowed" in record else [],
                 "timings": _amounts(record, "time:", 3),
                 "usage": _amounts(record, "usage:", 6),
                 "created_at": record.get("created"),
@@ -135,6 +148,16 @@ class Event(Record):
     code: str | None = None
 
 
+class Said(Record):
+    """A person's words to the agent: those of a `tell`, or a rejection's feedback."""
+
+    text: str
+    allow: list[str] = []
+    """The globs that came with them."""
+    id: str | None = Field(None, exclude=True)
+    """Only a `tell` has one. It is no number, since a count would go back with a restored Redis."""
+
+
 class Step(Record):
     """One entry of a task's timeline."""
 
@@ -145,6 +168,7 @@ class Step(Record):
     attempt: int
     host: str | None = None
     reason: Reason | None = None
+    said: Said | None = None
 
 
 class LogChunk(Record):

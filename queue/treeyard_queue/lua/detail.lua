@@ -2,7 +2,16 @@
 
 local t = load(A.id) or tombstone(A.id)
 if not t then return unknown_task(A.id) end
-if A.part == 'history' then return R('LRANGE', key('history', A.id), 0, -1) end
+if A.part == 'history' then
+  local steps, said = R('LRANGE', key('history', A.id), 0, -1), R('LRANGE', key('said', A.id), 0, -1)
+  local trimmed = #said
+  for i, step in ipairs(steps) do
+    if tonumber(step) then steps[i], trimmed = said[tonumber(step)], trimmed - 1 end
+  end
+  -- What people said outlasts the steps around it.
+  for i = trimmed, 1, -1 do table.insert(steps, 1, said[i]) end
+  return steps
+end
 if A.part == 'gates' then
   local reports, sweep_token = {}, R('HGET', key('sweep', t.repo or ''), 'token')
   for _, report in pairs(json_hash(key('gates', A.id))) do

@@ -2,6 +2,7 @@
 
 local t = leased()
 if not t then return STALE end
+if A.reason.code == 'no_changes' then add(t, 'empty_rounds') end
 if not grant_round(t, A.reason, A.feedback, A.race) then
   issue_task_tickets()
   return {}

@@ -18,5 +18,7 @@ if A.run and A.run ~= t.last_run then
   R('HINCRBYFLOAT', key('spend', TODAY), t.agent, tostring(A.usage.cost_usd or 0))
   R('EXPIRE', key('spend', TODAY), 2 * 86400)
 end
+-- The reply to this is what the agent's round is made from.
+if A.stage == 'agent' then put(t, { waiting_words = false }) end
 if A.stage and A.stage ~= t.stage then move(t, 'running', A.stage) end
 return worker_view(t)

@@ -3,8 +3,9 @@
 if not holds_sweep() then return STALE end
 if control.sweep_paused or refusal(R('HGET', key('sweep', A.repo), 'host'), 'sweep', A.repo) then return {} end
 for _, entry in ipairs(A.push.entries) do
-  local now = R('HMGET', key('task', entry.id), 'state', 'candidate')
+  local now = R('HMGET', key('task', entry.id), 'state', 'candidate', 'told')
   if now[1] ~= 'merging' or now[2] ~= entry.candidate then return {} end
+  entry.heard = now[3] or nil
 end
 local id = mint()
 A.push.at = NOW

@@ -54,7 +54,7 @@ for _, id in bounded(due('ended', NOW - retention('keep_tasks'), 200)) do
   end
   for _, need in ipairs(R('SMEMBERS', key('needs', id))) do R('SREM', key('dependants', need), id) end
   R('ZREM', key('all'), id)
-  for _, part in ipairs({ 'task', 'history', 'needs', 'fallen', 'diff', 'gates' }) do R('UNLINK', key(part, id)) end
+  for _, part in ipairs({ 'task', 'history', 'said', 'needs', 'fallen', 'diff', 'gates' }) do R('UNLINK', key(part, id)) end
 end
 
 for name, worker in pairs(json_hash(key('workers'))) do

@@ -8,12 +8,14 @@ end
 
 if FALLEN[t.state] then
   local fallen = fallen_dependencies(t.id)[1]
-  if fallen then return refuse('dependency_failed', t.id .. ' is after ' .. fallen .. '. Retry that task instead.') end
+  if fallen then return refuse('dependency_failed', t.id .. ' is after ' .. fallen .. '. Retry that task instead, or mark it done.') end
   revive(t)
 elseif t.state == 'queued' and (t.resumes_at or R('HEXISTS', key('holds'), t.agent or '') == 1) then
   R('HDEL', key('holds'), t.agent)
   R('DEL', key('red', t.repo))
   requeue(t)
+elseif t.state == 'done' then
+  return refuse('wrong_state', t.id .. ' is done. To start it again: `treeyard tell ' .. t.id .. ' TEXT`.')
 else
   return refuse('wrong_state', t.id .. ' is ' .. t.state .. '. Only a failed, cancelled or held task can be retried.')
 end

@@ -13,7 +13,7 @@ elseif A.feedback then
   put(t, { feedback = A.feedback, free_rounds = t.round })
   add(t, 'round')
   add(t, 'rebases')
-  requeue(t, { code = 'rejected', message = 'A reviewer sent it back with feedback.' })
+  requeue(t, { code = 'rejected', message = 'A reviewer sent it back with feedback.', said = { text = A.feedback } })
 else
   put(t, { feedback = 'A reviewer rejected the change.', round_owed = 1 })
   give_up(t, 'failed', { code = 'rejected', message = 'A reviewer rejected it.' })

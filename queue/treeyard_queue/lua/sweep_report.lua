@@ -24,17 +24,6 @@ if A.tip then
   wake_red_waiters(A.repo, A.tip)
 end
 for _, id in ipairs(A.deleted_refs or {}) do R('SREM', key('spent-refs', A.repo), id) end
-for _, id in ipairs(A.reached or {}) do
-  local t = load(id)
-  if t then
-    put(t, { reached = 1 })
-  else
-    t = tombstone(id)
-    t.reached, t.id, t.expired = '1', nil, nil
-    R('HSET', key('expired'), id, cjson.encode(t))
-  end
-  R('SREM', key('awaited', A.repo), id)
-  tell_dependants(id)
-end
+for _, id in ipairs(A.reached or {}) do reach(load(id) or tombstone(id)) end
 issue_task_tickets()
 return {}

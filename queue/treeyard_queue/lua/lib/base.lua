@@ -59,6 +59,11 @@ end
 
 local control = hash(key('control'))
 
+-- Called before storing what an earlier release would misread, so that it refuses this Redis instead.
+local function require_format(version)
+  if number(control.format) < version then R('HSET', key('control'), 'format', version) end
+end
+
 local function cap()
   return number(control.limit or control.seeded_limit)
 end

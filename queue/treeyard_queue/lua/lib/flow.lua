@@ -62,8 +62,8 @@ local function to_sweep(t)
   stir_sweep(t.repo)
 end
 
--- The target has this task's change, or the task has fallen, or it is revived. Those that are after it follow suit.
-local function tell_dependants(id)
+-- The task satisfies `after`, or has fallen, or is revived. Those that are after it follow suit.
+local function update_dependants(id)
   if R('EXISTS', key('dependants', id)) == 1 then defer('dependants', id, '0') end
 end
 
@@ -85,20 +85,27 @@ end
 -- End a task as failed or cancelled, and fail all that wait for it.
 local function give_up(t, state, reason)
   close(t, state, reason)
-  tell_dependants(t.id)
+  update_dependants(t.id)
 end
 
--- Give a fallen task fresh budgets, and revive those that fell with it.
-local function revive(t)
+-- End a task that has nothing to land, and free all that wait for it.
+local function finish(t, reason)
+  require_format(2)
+  close(t, 'done', reason)
+  update_dependants(t.id)
+end
+
+-- Give an ended task fresh budgets, and revive those that fell with it.
+local function revive(t, reason)
   if t.round_owed then add(t, 'round') end
   add(t, 'rebases')
   put(t, {
     round_owed = false, deaths = false, races = false, free_rounds = math.max(0, number(t.round) - 1),
-    budget_from = t['usage:cost_usd'] or false,
+    budget_from = t['usage:cost_usd'] or false, empty_rounds = false, answer = false,
   })
   R('UNLINK', key('fallen', t.id))
-  requeue(t)
-  tell_dependants(t.id)
+  requeue(t, reason)
+  update_dependants(t.id)
 end
 
 local function fallen_dependencies(id)
@@ -123,11 +130,12 @@ function STEPS.follow(need, id)
     return
   end
   if code == 'dependency_failed' then R('SREM', key('fallen', id), need) end
-  if on_target(dependency) then
+  if satisfies(dependency) then
     R('SREM', key('dependants', need), id)
     local was_last = R('SREM', key('needs', id), need) == 1 and R('EXISTS', key('needs', id)) == 0
     if was_last and state == 'queued' then place(load(id)) end
-  elseif code == 'dependency_failed' and R('EXISTS', key('fallen', id)) == 0 then
+  end
+  if code == 'dependency_failed' and R('EXISTS', key('fallen', id)) == 0 then
     -- Remembering which are still fallen saves looking through them all as each one is revived.
     local fallen = fallen_dependencies(id)
     for _, other in ipairs(fallen) do R('SADD', key('fallen', id), other) end
@@ -142,7 +150,8 @@ local function grant_round(t, reason, feedback, race)
   count('rounds_failed|repo=' .. t.repo .. '|reason=' .. reason.code)
   if race then add(t, 'races') end
   local spent = number(t.round) - number(t.free_rounds)
-  if (race and number(t.races) > MAX_RACES) or (not race and spent >= number(t.max_rounds)) then
+  local hopeless = spent >= number(t.max_rounds) or number(t.empty_rounds) >= MAX_EMPTY_ROUNDS
+  if (race and number(t.races) > MAX_RACES) or (not race and hopeless) then
     put(t, { round_owed = 1 })
     give_up(t, 'failed', reason)
     return false
@@ -150,6 +159,39 @@ local function grant_round(t, reason, feedback, race)
   add(t, 'round')
   if race then add(t, 'free_rounds') end
   return true
+end
+
+-- A person has more to say about work that was finished. The next round starts a fresh allowance of them.
+local function grant_told_round(t)
+  put(t, { feedback = false, free_rounds = t.round })
+  add(t, 'round')
+end
+
+local TOLD = { code = 'told', message = 'It has more instructions.' }
+
+-- Whether the task has been told something after `heard`, the last message that its work takes account of.
+local function told_since(t, heard)
+  return t.told ~= nil and t.told ~= heard
+end
+
+-- Send finished work back to the queue, for its agent to hear what it has been told.
+local function requeue_told(t, reason)
+  grant_told_round(t)
+  add(t, 'rebases')
+  free_paths(t)
+  requeue(t, reason)
+end
+
+-- A refusal if the task has arrived, or if a push that could still succeed has it.
+local function too_late(t)
+  if t.state == 'landed' or t.state == 'published' then
+    return refuse('too_late', t.id .. ' has already ' .. (t.state == 'landed' and 'landed.' or 'been published.'))
+  end
+  for _, id in ipairs(R('SMEMBERS', key('open-pushes', t.repo or ''))) do
+    for _, entry in ipairs(cjson.decode(R('HGET', key('pushes', t.repo), id)).entries) do
+      if entry.id == t.id then return refuse('too_late', 'A push of ' .. t.id .. ' is under way, and cannot be called back.') end
+    end
+  end
 end
 
 -- A task is ended from outside while it runs. Its agent lives until its worker hears of that, so the slot
@@ -161,18 +203,30 @@ local function linger(t)
 end
 
 -- Git has the task's commit: on the target or, with `published_base`, on the task's own branch.
-local function arrive(t, commit, gated_commit, published_base, warning)
+-- `heard` is the last message that the commit takes account of.
+local function arrive(t, commit, heard, gated_commit, published_base, warning)
+  if told_since(t, heard) then
+    local message = 'Git had its change already, so what it was last told may have come too late. Check its commit.'
+    warning = { code = 'told_too_late', message = message .. (warning and ' ' .. warning.message or '') }
+  end
   put(t, { commit = commit, gated_commit = gated_commit or false, workspace = false, feedback = false })
   linger(t)
   close(t, published_base and 'published' or 'landed', warning)
   R('SADD', key('spent-refs', t.repo), t.id)
   if not published_base then
-    tell_dependants(t.id)
+    update_dependants(t.id)
   else
     put(t, { published_base = published_base })
     if R('EXISTS', key('dependants', t.id)) == 1 then R('SADD', key('awaited', t.repo), t.id) end
   end
   if t.host ~= R('HGET', key('sweep', t.repo), 'host') then issue_duty_ticket(t.host, 'recover') end
+end
+
+-- The target has a published task's change, or a person says that nobody need wait for that.
+local function reach(t)
+  amend(t, { reached = 1 })
+  R('SREM', key('awaited', t.repo), t.id)
+  update_dependants(t.id)
 end
 
 -- The task's worker is gone.

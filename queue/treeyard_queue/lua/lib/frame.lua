@@ -2,8 +2,8 @@
 
 -- A replica may be behind, so not even a read is answered. The client looks for the primary.
 if write_refusal:find('READONLY') then return redis.error_reply('READONLY It is a replica.') end
-if not control.format and write_refusal == '' then R('HSET', key('control'), 'format', FORMAT) end
-if number(control.format or FORMAT) ~= FORMAT then
+if not control.format and write_refusal == '' then R('HSET', key('control'), 'format', 1) end
+if number(control.format) > FORMAT then
   return cjson.encode(refuse('newer_format', 'Redis holds records of format ' .. control.format ..
     '; this release reads ' .. FORMAT .. '. Upgrade Treeyard.'))
 end

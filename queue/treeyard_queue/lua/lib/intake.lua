@@ -107,6 +107,7 @@ end
 
 local function create_task(c, seq, accepted)
   local t = { id = c.id }
+  if c.ask then require_format(2) end
   put(t, {
     contract = c.contract, digest = c.digest, repo = c.repo, agent = c.agent, max_rounds = c.max_rounds,
     state = 'queued', created = accepted, since = NOW, seq = seq, after = c.after and 1,
@@ -119,7 +120,7 @@ local function create_task(c, seq, accepted)
   for _, id in ipairs(c.after or {}) do
     -- It has no state yet if it comes later in the batch.
     local dependency = outcome_of(id)
-    if not on_target(dependency) then
+    if not satisfies(dependency) then
       R('SADD', key('needs', c.id), id)
       R('SADD', key('dependants', id), c.id)
       if dependency.state == 'published' and R('SADD', key('awaited', dependency.repo), id) == 1 then

@@ -1,12 +1,12 @@
 -- A task's record, and the one function that changes its state: `move`.
 
-local ENDED = set_of({ 'landed', 'published', 'failed', 'cancelled' })
+local ENDED = set_of({ 'landed', 'published', 'done', 'failed', 'cancelled' })
 local FALLEN = set_of({ 'failed', 'cancelled' })
 
 local function load(id)
   local t = hash(key('task', id))
   t.id = id
-  if t.state then effort = effort + 4 + (#(t.contract or '') + #(t.feedback or '')) / 1024 end
+  if t.state then effort = effort + 4 + (#(t.contract or '') + #(t.feedback or '') + #(t.answer or '')) / 1024 end
   return t.state and t or nil
 end
 
@@ -65,6 +65,18 @@ local function unplace(t)
   end
 end
 
+-- Add a step to the timeline. One with `reason.said`, a person's words, is kept in a list that is never
+-- trimmed, and the timeline holds its number there.
+local function add_step(t, reason)
+  local step = cjson.encode({
+    at = WALL, state = t.state, stage = t.stage, round = number(t.round), attempt = number(t.attempt), host = t.host,
+    reason = reason.code and { code = reason.code, message = reason.message }, said = reason.said,
+  })
+  if reason.said then step = R('RPUSH', key('said', t.id), step) end
+  R('RPUSH', key('history', t.id), step)
+  R('LTRIM', key('history', t.id), -MAX_HISTORY, -1)
+end
+
 local function move(t, state, stage, reason)
   local phase = t.stage or t.state
   if not ENDED[phase] then
@@ -80,11 +92,7 @@ local function move(t, state, stage, reason)
   })
   tally(t, 1)
   announce(t)
-  R('RPUSH', key('history', t.id), cjson.encode({
-    at = WALL, state = state, stage = stage, round = number(t.round), attempt = number(t.attempt), host = t.host,
-    reason = reason.code and reason,
-  }))
-  R('LTRIM', key('history', t.id), -MAX_HISTORY, -1)
+  add_step(t, reason)
 end
 
 -- The running task that the caller's fencing token is good for.
@@ -114,6 +122,15 @@ local function outcome_of(id)
   return state and { id = id, state = state, repo = repo, reached = reached } or tombstone(id) or {}
 end
 
-local function on_target(t)
-  return t.state == 'landed' or t.reached
+-- Whether the tasks that are after this one may go on.
+local function satisfies(t)
+  return t.state == 'landed' or t.state == 'done' or t.reached
+end
+
+-- Set fields of a task, or of what is left of an expired one.
+local function amend(t, fields)
+  if not t.expired then return put(t, fields) end
+  local kept = cjson.decode(R('HGET', key('expired'), t.id))
+  for field, value in pairs(fields) do kept[field], t[field] = tostring(value), tostring(value) end
+  R('HSET', key('expired'), t.id, cjson.encode(kept))
 end

@@ -103,5 +103,8 @@ local function view(t)
 end
 
 local function worker_view(t)
-  return { task = view(t), token = t.token, feedback = t.feedback, daily_budget_left = daily_budget_left(t.agent) }
+  return {
+    task = view(t), token = t.token, feedback = t.feedback, daily_budget_left = daily_budget_left(t.agent),
+    said = t.told and R('LRANGE', key('said', t.id), 0, -1),
+  }
 end

@@ -20,6 +20,7 @@ _STYLES = {
     "failed": "red",
     "review": "yellow",
     "queued": "dim",
+    "done": "green",
     "cancelled": "dim",
     "published": "green",
     "landed": "green",
