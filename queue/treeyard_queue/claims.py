@@ -58,6 +58,8 @@ class Claim:
         """All that `tell` has said to the task, oldest first."""
         self.candidate_heard: str | None = record.get("candidate_heard")
         self.is_last_round = self.task.round - int(record.get("free_rounds", 0)) >= self.contract.rounds
+        self.empty_rounds = int(record.get("empty_rounds", 0))
+        """Those that changed nothing, since it was last retried or told something."""
         self.rebases = int(record.get("rebases", 0))
         """How often the task has been asked to move to the newest target."""
         self.spent_usd = self.task.usage.get("cost_usd", 0) - float(record.get("budget_from", 0))

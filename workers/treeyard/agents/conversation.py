@@ -166,7 +166,8 @@ class Conversation:
     def _outcome(self, run: _Run) -> Outcome:
         failure, usage, memory = run.failure, dict(run.state.spent), run.state.memory
         said = mask(failure.message if failure else run.report.last_message, self._secrets)
-        said = said[:LONGEST_MESSAGE].encode(errors="replace").decode().strip()
+        longest = None if self.round.ask and not failure else LONGEST_MESSAGE
+        said = said[:longest].encode(errors="replace").decode().strip()
         if failure is None:
             return Outcome("done", said, usage, memory=memory)
         if failure.names_the_request:

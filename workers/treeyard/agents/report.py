@@ -8,6 +8,7 @@ from typing import Any
 
 from treeyard.agents.failures import OUT_OF_BUDGET, Failure, failure_of
 from treeyard.sandbox import Exit
+from treeyard_queue.limits import MAX_ANSWER_CHARS
 from treeyard_queue.units import format_duration
 
 LONGEST_MESSAGE = 4000
@@ -52,13 +53,13 @@ class Report:
     def said(self, text: str) -> None:
         self.answered()
         if text.strip():
-            self.last_message = text[:LONGEST_MESSAGE]
+            self.last_message = text[:MAX_ANSWER_CHARS]
             self.show(text.strip())
 
     def saying(self, piece: str) -> None:
         """Part of a message that comes in pieces."""
         self.answered()
-        self.last_message = ((self.last_message if self._speaking else "") + piece)[:LONGEST_MESSAGE]
+        self.last_message = ((self.last_message if self._speaking else "") + piece)[:MAX_ANSWER_CHARS]
         self._speaking = True
         self.activity.append(piece)
 

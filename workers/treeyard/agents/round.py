@@ -23,6 +23,12 @@ class Round:
     """What is left to spend."""
     memory: dict[str, str | float] = field(default_factory=dict)
     """What `Outcome.memory` held after the last run in this workspace, such as a conversation's id."""
+    heard: tuple[str, ...] = ()
+    """What a person added to the prompt, and an earlier round has acted on."""
+    told: tuple[str, ...] = ()
+    """What they have added since."""
+    ask: bool = False
+    """The prompt is a question, and the agent's last message is the answer."""
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,14 @@ from treeyard.agents.environment import missing_credentials, missing_program, va
 from treeyard.agents.kinds import KINDS
 from treeyard.agents.kinds.protocol import Launch
 from treeyard.agents.launch import give, start
-from treeyard.agents.prompt import briefing
+from treeyard.agents.prompt import briefing, news
 from treeyard.agents.report import cut_short
 from treeyard.agents.round import Outcome, Round, Transcript
 from treeyard.base.excerpt import Excerpt
 from treeyard.base.faults import Transient
 from treeyard.settings import AgentSettings
 from treeyard.workspace import Workspace
+from treeyard_queue.limits import MAX_ANSWER_CHARS
 
 
 def run_round(agent: AgentSettings, round: Round, workspace: Workspace, transcript: Transcript) -> Outcome:
@@ -23,8 +24,8 @@ def run_round(agent: AgentSettings, round: Round, workspace: Workspace, transcri
         "TREEYARD_ROUND": str(round.number),
         "TREEYARD_PROMPT_FILE": give(workspace, "prompt.txt", round.prompt),
     }
-    if round.feedback is not None:
-        env["TREEYARD_FEEDBACK_FILE"] = give(workspace, "feedback.txt", round.feedback)
+    if round.feedback is not None or round.told:
+        env["TREEYARD_FEEDBACK_FILE"] = give(workspace, "feedback.txt", news(round))
     if agent.kind not in KINDS:
         return _run_command(agent, round, workspace, transcript, env)
     if problem := missing_program(agent):
@@ -38,7 +39,7 @@ def _run_command(
     agent: AgentSettings, round: Round, workspace: Workspace, transcript: Transcript, env: Mapping[str, str]
 ) -> Outcome:
     """Any program. It has no events, so its exit status decides."""
-    tail = Excerpt(transcript.activity, head=0, tail=2000)
+    tail = Excerpt(transcript.activity, head=0, tail=MAX_ANSWER_CHARS if round.ask else 2000)
     exit = start(agent, Launch(agent.args, env), briefing(round), workspace, tail, round.timeout)
     said = str(tail).strip()
     if failure := cut_short(exit, round.timeout, agent.stall_timeout):

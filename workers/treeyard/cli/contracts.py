@@ -43,9 +43,8 @@ def gather(words: Sequence[str], files: Sequence[str], flags: Mapping[str, Any])
         hint = "Put the prompt in quotes, and each glob too, as in --allow 'src/**'."
         raise InvalidInput("bad_usage", f"One prompt is expected, but {words[1][:80]!r} follows it. {hint}")
     if words:
-        return [
-            GivenContract(_from_flags({"prompt": _read_prompt() if words[0] == "-" else words[0], **fields}))
-        ]
+        prompt = read_text("invalid_contract", "prompt") if words[0] == "-" else words[0]
+        return [GivenContract(_from_flags({"prompt": prompt, **fields}))]
     entries: list[GivenContract] = []
     for file in dict.fromkeys(files):
         entries += _read(file)
@@ -68,11 +67,12 @@ def _label(pair: str) -> tuple[str, str]:
     return key.strip(), value
 
 
-def _read_prompt() -> str:
+def read_text(code: str, what: str) -> str:
+    """Standard input, as far as shows whether it is too long. `code` and `what` are for the error."""
     try:
         return sys.stdin.buffer.read(4 * MAX_PROMPT_CHARS + 4).decode("utf-8-sig")
     except UnicodeDecodeError as error:
-        raise InvalidInput("invalid_contract", "The prompt on standard input is not UTF-8 text.") from error
+        raise InvalidInput(code, f"The {what} on standard input is not UTF-8 text.") from error
 
 
 def _read(file: str) -> list[GivenContract]:

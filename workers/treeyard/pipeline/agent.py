@@ -5,6 +5,7 @@ import time
 from dataclasses import replace
 
 from treeyard.agents import Outcome, Round, Transcript, run_round
+from treeyard.agents.prompt import instruction
 from treeyard.base.faults import Fatal, MustWait, WorkFailed
 from treeyard.disk.space import disk_full, disk_is_to_blame
 from treeyard.gates.run import gates_of
@@ -23,6 +24,7 @@ class LostRace(WorkFailed):
 
 def run_agent(attempt: Attempt) -> None:
     claim, journal = attempt.claim, attempt.journal
+    claim.heard = journal.heard
     _report(attempt)
     last = None if journal.run and journal.run.out_of_room else journal.run
     if last and last.round == claim.task.round and last.outcome.code in ("done", "agent_failed", "timeout"):
@@ -31,7 +33,7 @@ def run_agent(attempt: Attempt) -> None:
         return _judge(attempt, last.outcome)
 
     claim.progress("agent")
-    turn = _round(attempt)
+    turn, latest = _round(attempt), claim.told[-1].id if claim.told else None
     attempt.collector.tidy(journal.onto)
     attempt.log.note(f"Round {turn.number}: {claim.task.agent} on {attempt.context.home.host}.")
     transcript = Transcript(attempt.log.writer("agent"), attempt.log.writer("agent", raw=True))
@@ -47,6 +49,7 @@ def run_agent(attempt: Attempt) -> None:
     )
     if outcome.code == "done":
         journal.conflicts = []
+        journal.heard = claim.heard = latest
     attempt.save()
     # Only now: a flush can take seconds, and a kill during it must find the round on record.
     if lasted.is_set():
@@ -57,6 +60,11 @@ def run_agent(attempt: Attempt) -> None:
     if journal.run.out_of_room:
         raise disk_full("the agent's round")
     return _judge(attempt, outcome)
+
+
+def last_words(attempt: Attempt) -> str:
+    """What the agent said at the end of the round that it has just had."""
+    return attempt.journal.run.outcome.message if attempt.journal.run else ""
 
 
 def _report(attempt: Attempt) -> None:
@@ -77,17 +85,23 @@ def _round(attempt: Attempt) -> Round:
             "These paths are left in conflict. Resolve each so that both sides' changes are kept, "
             "and leave no conflict markers:\n" + "\n".join(journal.conflicts[:200])
         ).lstrip()
+    # With no `allow`, a task may change everything already.
+    told = tuple(instruction(said.text, said.allow if claim.task.allow else ()) for said in claim.told)
+    heard = len(told) - len(claim.unheard)
     return Round(
         task_id=claim.task.id,
         number=claim.task.round,
         prompt=claim.contract.prompt,
-        allow=tuple(claim.contract.allow),
+        allow=tuple(claim.task.allow),
         protected=tuple(attempt.rules.protected),
         gates={gate.name: gate.description for gate in gates_of(repo, sweep=True)},
         feedback=feedback,
         timeout=claim.contract.timeout,
         budget_usd=min(budgets, default=None),
         memory=journal.run.outcome.memory if journal.run else {},
+        heard=told[:heard],
+        told=told[heard:],
+        ask=claim.contract.ask,
     )
 
 

@@ -53,9 +53,7 @@ class Attempt:
         referents = Referents(
             self.large_files.content_of, Submodules(workspace, self.journal.onto).is_published
         )
-        return Rules(
-            self.claim.contract.allow, self._protected, workspace.secrets, installed, filters, referents
-        )
+        return Rules(self.claim.task.allow, self._protected, workspace.secrets, installed, filters, referents)
 
     @cached_property
     def large_files(self) -> LargeFiles:

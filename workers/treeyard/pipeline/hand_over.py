@@ -40,7 +40,7 @@ def push_candidate(attempt: Attempt, gated: Gated) -> Candidate:
             :32
         ],
         gates=list(attempt.context.repo.gates),
-        leaks=len(paths_outside(gated.changes, claim.contract.allow)),
+        leaks=len(paths_outside(gated.changes, claim.task.allow)),
         review=review,
     )
 

@@ -41,6 +41,8 @@ class Journal(Stored):
     """Paths that the last move left in conflict, until the agent has had a turn at them."""
     run: AgentRun | None = None
     """The agent's last run to come to an end."""
+    heard: str | None = None
+    """The id of the last `tell` that the work here takes account of."""
     passed: str | None = None
     """A fingerprint of the last tree to pass the gates, and of those gates."""
     unflushed_in: str | None = None

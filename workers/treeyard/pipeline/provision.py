@@ -66,7 +66,7 @@ def _start(attempt: Attempt) -> None:
     if task.candidate and task.base:
         journal.candidates = [task.candidate]
         if mirror.fetch_candidate(task.id, task.candidate):
-            journal.moving = task.base, task.candidate
+            journal.moving, journal.heard = (task.base, task.candidate), claim.candidate_heard
             if claim.candidate_round == task.round:
                 journal.run = AgentRun(id="", round=task.round, outcome=Outcome("done"))
         else:

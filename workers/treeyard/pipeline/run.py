@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
@@ -17,7 +18,7 @@ from treeyard.base.secrecy import secrets_in
 from treeyard.base.tasklog import TaskLog, set_aside_logs
 from treeyard.disk.space import disk_full, disk_is_to_blame
 from treeyard.git.watch import RemoteSilent
-from treeyard.pipeline.agent import AgentHeld, LostRace, run_agent
+from treeyard.pipeline.agent import AgentHeld, LostRace, last_words, run_agent
 from treeyard.pipeline.attempt import Attempt
 from treeyard.pipeline.gates import TargetMoved, TargetRed, run_checks_and_gates
 from treeyard.pipeline.hand_over import push_candidate
@@ -25,14 +26,20 @@ from treeyard.pipeline.journal import flush_kept
 from treeyard.pipeline.provision import provision
 from treeyard.templates.install import resumed_workspace, undo_unfinished_setup
 from treeyard.workspace import RepoContext
-from treeyard.workspace.resources import release
+from treeyard.workspace.resources import acquire, release
 from treeyard_queue.claims import Candidate, Claim
 from treeyard_queue.errors import LeaseLost, RedisUnreachable, TreeyardError
+from treeyard_queue.limits import MAX_EMPTY_ROUNDS
 from treeyard_queue.reasons import Trait, codes_with
 
 Result = TypeVar("Result")
 _LONGEST_BACKOFF = 60
 logger = structlog.get_logger()
+
+
+@dataclass(frozen=True)
+class Answer:
+    text: str
 
 
 def run_task(context: RepoContext, claim: Claim, guard: LeaseGuard) -> None:
@@ -45,10 +52,14 @@ def run_task(context: RepoContext, claim: Claim, guard: LeaseGuard) -> None:
         working_for(CurrentJob(guard.stop, claim.show_wait)),
     ):
         try:
-            if candidate := _attempt(context, claim, guard, log):
-                log.flush()
-                claim.hand_over(candidate)
-                logger.info("handed over", candidate=candidate.commit)
+            result = _attempt(context, claim, guard, log)
+            log.flush()
+            if isinstance(result, Answer):
+                claim.answer(result.text)
+                logger.info("answered")
+            elif result:
+                claim.hand_over(result)
+                logger.info("handed over", candidate=result.commit)
         except (Fatal, WorkFailed, MustWait, Stopped) as fault:
             _give_back(claim, log, fault)
         except (Transient, OSError) as error:
@@ -63,20 +74,22 @@ def run_task(context: RepoContext, claim: Claim, guard: LeaseGuard) -> None:
             raise
 
 
-def _attempt(context: RepoContext, claim: Claim, guard: LeaseGuard, log: TaskLog) -> Candidate | None:
+def _attempt(
+    context: RepoContext, claim: Claim, guard: LeaseGuard, log: TaskLog
+) -> Candidate | Answer | None:
     """The workspace is let go before the task is, so that whoever takes the task next finds it free."""
-    candidate = None
+    result = None
     with resumed_workspace(context, claim.task.id, guard) as workspace:
         try:
-            candidate = _stages(Attempt(claim, workspace, log))
+            result = _stages(Attempt(claim, workspace, log))
         finally:
             if workspace.disk_use.stopped_a_command:
                 with suppress(TreeyardError, OSError):
                     undo_unfinished_setup(workspace)
                 workspace.disk_use.note_overflow()
-            if not candidate:
+            if not result:
                 flush_kept(workspace.root)
-    return candidate
+    return result
 
 
 def _internal_error(context: RepoContext, error: Exception) -> Fatal | Transient:
@@ -87,7 +100,7 @@ def _internal_error(context: RepoContext, error: Exception) -> Fatal | Transient
     return Fatal("internal_error", mask(unexpected(error), (*keys, *secrets_in(context.setup_env, "setup"))))
 
 
-def _stages(attempt: Attempt) -> Candidate | None:
+def _stages(attempt: Attempt) -> Candidate | Answer | None:
     """None if the task ran out of rounds."""
 
     def stage(name: str, action: Callable[[Attempt], Result]) -> Result:
@@ -99,6 +112,11 @@ def _stages(attempt: Attempt) -> Candidate | None:
     while True:
         try:
             stage("agent", run_agent)
+            if attempt.claim.unheard:
+                attempt.claim.told_round()
+                continue
+            if attempt.claim.contract.ask:
+                return Answer(last_words(attempt))
             gated = stage("gates", run_checks_and_gates)
             return stage("hand_over", partial(push_candidate, gated=gated))
         except WorkFailed as failure:
@@ -110,10 +128,18 @@ def _stages(attempt: Attempt) -> Candidate | None:
 
 def _next_round(attempt: Attempt, failure: WorkFailed) -> bool:
     claim, race = attempt.claim, isinstance(failure, LostRace)
-    _tell(attempt.log, failure)
-    if claim.is_last_round and not race:
+    _log_fault(attempt.log, failure)
+    message, is_last = failure.message, claim.is_last_round
+    if failure.code == "no_changes":
+        is_last |= claim.empty_rounds + 1 >= MAX_EMPTY_ROUNDS
+        if said := last_words(attempt) or claim.task.last_message:
+            message += f" It said: {said}"
+    if is_last and not race:
         release(attempt.workspace)
-    return claim.next_round(failure.code, failure.message, failure.feedback, race=race)
+    if goes_on := claim.next_round(failure.code, message, failure.feedback, race=race):
+        # A `tell` may just have earned it a round after what was to be its last.
+        acquire(attempt.workspace)
+    return goes_on
 
 
 def _give_back(claim: Claim, log: TaskLog, fault: TreeyardError | Stopped) -> None:
@@ -121,7 +147,7 @@ def _give_back(claim: Claim, log: TaskLog, fault: TreeyardError | Stopped) -> No
         log.flush()
         claim.postpone("handed_back", "Its worker was stopped. It goes on from the last finished stage.", 0)
         return
-    _tell(log, fault)
+    _log_fault(log, fault)
     if isinstance(fault, RemoteSilent):
         claim.postpone(fault.code, fault.message, _LONGEST_BACKOFF)
     elif isinstance(fault, Transient):
@@ -139,7 +165,7 @@ def _give_back(claim: Claim, log: TaskLog, fault: TreeyardError | Stopped) -> No
         claim.fail(fault.code, fault.message)
 
 
-def _tell(log: TaskLog, fault: TreeyardError) -> None:
+def _log_fault(log: TaskLog, fault: TreeyardError) -> None:
     summary = fault.message.partition("\n")[0]
     logger.info(summary, code=fault.code)
     log.note(f"{fault.code}: {summary}")

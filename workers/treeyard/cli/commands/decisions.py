@@ -1,26 +1,31 @@
-"""`approve`, `reject`, `retry` and `cancel`."""
+"""What a person can decide about tasks: `approve`, `reject`, `tell`, `retry`, `done` and `cancel`."""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
-from treeyard.cli.arguments import TaskId
-from treeyard.cli.render.output import report
-
-if TYPE_CHECKING:
-    from treeyard_queue.client import Client
-    from treeyard_queue.task import Task
+from treeyard.cli.arguments import TaskId, TaskIds
+from treeyard.cli.deciding import decide, select
+from treeyard.cli.render.output import note
+from treeyard_queue.errors import InvalidInput
 
 Change = Annotated[
     str | None,
     Option(metavar="FINGERPRINT", help="Refuse unless the change is still this one, as `show` named it."),
 ]
+States = Annotated[
+    list[str] | None,
+    Option("--state", metavar="STATE", help="In place of ids: every task in this state. Repeat for more."),
+]
+Repo = Annotated[str | None, Option(metavar="NAME", help="With --state: only this repo's tasks.")]
 
 
-def approve(task_id: TaskId, change: Change = None) -> None:
-    """Let a task in review go on to land."""
-    _decide(lambda client: client.approve(task_id, change=change))
+def approve(ids: TaskIds = None, state: States = None, repo: Repo = None, change: Change = None) -> None:
+    """Let tasks in review go on to land."""
+    selection = select(ids, state, repo, among=("review",))
+    if change and not selection.is_one:
+        raise InvalidInput("bad_usage", "--change is the fingerprint of one task's change, so give one id.")
+    decide(selection, lambda client, task_id: client.approve(task_id, change=change))
 
 
 def reject(
@@ -31,27 +36,53 @@ def reject(
     change: Change = None,
 ) -> None:
     """Refuse a task in review. Without feedback, it fails."""
-    _decide(lambda client: client.reject(task_id, feedback, change=change))
+    decide(select([task_id]), lambda client, _: client.reject(task_id, feedback, change=change))
 
 
-def retry(task_id: TaskId) -> None:
-    """Try a failed or cancelled task again, or end a queued task's wait.
+def tell(
+    task_id: TaskId,
+    text: Annotated[str, Argument(metavar="TEXT", help="The instructions; `-` reads standard input.")],
+    allow: Annotated[
+        list[str] | None,
+        Option(metavar="GLOB", help="Paths that it may now change too, unless protected. Repeat for more."),
+    ] = None,
+) -> None:
+    """Give a task more instructions.
 
-    It gets fresh budgets and keeps its work. Tasks that failed because they were after it come back too.
+    Its agent gets them before anything lands, with a fresh allowance of rounds. A task that has ended starts
+    again with its files, and one that was approved needs approval again.
     """
-    _decide(lambda client: client.retry(task_id))
+    from treeyard.cli.contracts import read_text
+    from treeyard.cli.render.telling import protection_warnings, what_follows
+
+    words = read_text("invalid_request", "text") if text == "-" else text
+    [task] = decide(
+        select([task_id]), lambda client, _: client.tell(task_id, words, allow=allow or ()), what_follows
+    )
+    for warning in protection_warnings(task, allow or ()):
+        note(warning)
 
 
-def cancel(task_id: TaskId) -> None:
-    """Stop a task. Its workspace is kept."""
-    _decide(lambda client: client.cancel(task_id))
+def retry(ids: TaskIds = None, state: States = None, repo: Repo = None) -> None:
+    """Try failed or cancelled tasks again, or end a queued task's wait.
+
+    Each gets fresh budgets and keeps its work. Tasks that failed because they were after it come back too.
+    """
+    selection = select(ids, state, repo, among=("failed", "cancelled", "queued"))
+    decide(selection, lambda client, task_id: client.retry(task_id))
 
 
-def _decide(decision: Callable[["Client"], "Task"]) -> None:
-    from treeyard.cli.invocation import connected
-    from treeyard.cli.render.tasks import hint_if_unserved
+def done(task_id: TaskId) -> None:
+    """Mark a task as settled by hand.
 
-    with connected() as client:
-        task = decision(client)
-    report(task, f"{task.id} is now {task.state}.")
-    hint_if_unserved([task])
+    Nothing of it lands, and the tasks that are after it go on. Its workspace is kept.
+    """
+    from treeyard.cli.render.telling import settled
+
+    decide(select([task_id]), lambda client, _: client.done(task_id), settled)
+
+
+def cancel(ids: TaskIds = None, state: States = None, repo: Repo = None) -> None:
+    """Stop tasks. Their workspaces are kept."""
+    selection = select(ids, state, repo, among=("queued", "running", "review", "merging", "failed"))
+    decide(selection, lambda client, task_id: client.cancel(task_id))

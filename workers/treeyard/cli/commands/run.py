@@ -58,6 +58,10 @@ def _taking_contracts(action: Submit) -> Callable[..., None]:
             bool | None,
             Option("--fixes-target", help="It is meant to fix a target branch that fails its gates."),
         ] = None,
+        ask: Annotated[
+            bool | None,
+            Option("--ask", help="The prompt is a question: one round, an answer, and nothing lands."),
+        ] = None,
         labels: Annotated[
             list[str] | None,
             Option("--label", metavar="KEY=VALUE", help="A label, returned untouched. Repeat for more."),
@@ -117,6 +121,7 @@ def run(words: list[str], files: list[str], fields: dict[str, Any]) -> None:
         if not tasks:
             report([], 'No task is unfinished. Give a prompt, as in `treeyard run "Add a --json flag"`.')
             return
-        for name in sorted({task.repo for task in tasks if task.repo} & settings.repos.keys()):
+        landing = {task.repo for task in tasks if task.repo and not (task.contract and task.contract.ask)}
+        for name in sorted(landing & settings.repos.keys()):
             note(destination_of(settings.repos[name]).text)
         raise typer.Exit(see_through(tasks, cursor, settings, client))

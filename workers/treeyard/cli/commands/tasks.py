@@ -8,6 +8,7 @@ from typer import Option
 
 from treeyard.cli import invocation
 from treeyard.cli.arguments import TaskId, TaskIds
+from treeyard.cli.deciding import states_in
 from treeyard.cli.options import given
 from treeyard.cli.render.output import plural, report
 from treeyard_queue.errors import InvalidInput, WaitTimeout
@@ -19,7 +20,8 @@ def list_tasks(
         Option(
             "--state",
             metavar="STATE",
-            help="queued, running, review, merging, landed, published, failed or cancelled. Repeat for more.",
+            help="queued, running, review, merging, landed, published, done, failed or cancelled. "
+            "Repeat for more.",
         ),
     ] = None,
     repo: Annotated[str | None, Option(metavar="NAME", help="Only this repo's.")] = None,
@@ -37,10 +39,10 @@ def list_tasks(
     from treeyard.cli.invocation import connected
     from treeyard.cli.render.tasks import task_table
 
-    states = dict.fromkeys(word.strip().lower() for words in state or () for word in words.split(","))
+    states = states_in(state)
     with connected() as client:
         pages = [
-            client.list(cast(Any, each), repo=repo, search=search, since=since) for each in states or [None]
+            client.list(cast(Any, each), repo=repo, search=search, since=since) for each in [*states] or [None]
         ]
     tasks = list({task.id: task for page in pages for task in page}.values())
     if len(states) > 1:

@@ -6,7 +6,7 @@ from pathlib import Path
 from treeyard.cli.render.output import cell, table
 from treeyard.cli.render.tasks import clock, dollars, place, step_lines, why
 from treeyard_queue.next_steps import next_steps
-from treeyard_queue.task import Step, Task
+from treeyard_queue.task import Said, Step, Task
 from treeyard_queue.units import format_duration
 
 _STAGES = ("queued", "provision", "agent", "gates", "review", "sweep")
@@ -25,7 +25,7 @@ def details(task: Task, history: Sequence[Step], log: Path | None) -> Iterator[s
         "Agent": task.agent,
         "Enqueued": task.created_at and clock(task.created_at),
         "Round": task.round and f"{task.round}, attempt {task.attempt}",
-        "Allow": contract and ", ".join(contract.allow),
+        "Allow": ", ".join(task.allow),
         "After": contract and ", ".join(contract.after),
         "Priority": contract and contract.priority,
         "Labels": ", ".join(f"{key}={value}" for key, value in task.labels.items()),
@@ -39,16 +39,27 @@ def details(task: Task, history: Sequence[Step], log: Path | None) -> Iterator[s
         "Full log": log,
         "Timings": ", ".join(f"{stage} {format_duration(seconds)}" for stage, seconds in timings),
         "Usage": ", ".join(_amount(name, amount) for name, amount in task.usage.items()),
-        "Prompt": contract and contract.prompt,
-        "Agent said": task.last_message,
+        "Question" if contract and contract.ask else "Prompt": contract and contract.prompt,
     }
-    for label, value in facts.items():
+    said = [("Told" if step.said.id else "Rejected", _words(step.said)) for step in history if step.said]
+    reply = ("Answer", task.answer) if task.answer else ("Agent said", task.last_message)
+    for label, value in (*facts.items(), *said, reply):
         # Later lines are indented, so that an agent's text cannot pass for one of these facts.
         for number, line in enumerate(str(value).splitlines() if value else ()):
             yield f"{'' if number else label + ':':12}{line}".rstrip()
     if history:
         yield ""
-        yield from table((clock(s.at), place(s), cell(s.reason and why(s.reason), 140)) for s in history)
+        yield from table((clock(s.at), place(s), cell(_note(s), 140)) for s in history)
+
+
+def _words(said: Said) -> str:
+    return f"{said.text}\n--allow {', '.join(said.allow)}" if said.allow else said.text
+
+
+def _note(step: Step) -> str:
+    if not step.reason:
+        return ""
+    return f"{step.reason.code}: {step.said.text}" if step.said else why(step.reason)
 
 
 def _amount(name: str, amount: float) -> str:

@@ -37,7 +37,7 @@ def remark(task: Task) -> str:
     """Why it waits or failed, or what it became."""
     if task.state in ("landed", "published") and task.commit and not task.reason:
         return f"{task.commit[:10]} on {task.branch}" if task.state == "published" else task.commit[:10]
-    return why(task.reason) if task.reason else ""
+    return why(task.reason) if task.reason else task.answer or ""
 
 
 def abridged(text: str) -> list[str]:
@@ -90,13 +90,15 @@ def closing_lines(tasks: Sequence[Task]) -> Iterator[str]:
     """The end of `run` and `wait`: what became of the tasks, and what to do about those that did not land."""
     through = [task for task in tasks if task.state in ("landed", "published") and not task.reason]
     rest = [task for task in tasks if task.state not in ("landed", "published") or task.reason]
+    if len(rest) > _MOST_EXPLAINED:
+        rest.sort(key=lambda task: task.state == "done")
     yield ""
     if len(through) <= _MOST_EXPLAINED:
         yield from table((task.id, task.state, remark(task), cell(task.title, 60)) for task in through)
     first_with: dict[str, str] = {}
     for task in rest[:_MOST_EXPLAINED]:
         yield f"{task.id}  {place(task)}"
-        lines = abridged(remark(task))
+        lines = abridged(remark(task)) if task.answer is None else _answer_lines(task.answer)
         if len(lines) > 1 and (first := first_with.setdefault(remark(task), task.id)) != task.id:
             lines = [f"The same as {first}."]
         yield from (f"    {line}".rstrip() for line in lines)
@@ -106,6 +108,10 @@ def closing_lines(tasks: Sequence[Task]) -> Iterator[str]:
     yield tally(tasks)
     if any(task.state in ("queued", "merging") for task in rest):
         yield "Nothing is lost. Once the cause is dealt with, `treeyard run` goes on."
+
+
+def _answer_lines(answer: str) -> list[str]:
+    return answer.splitlines() or ["The agent gave no answer."]
 
 
 def hint_if_unserved(tasks: Sequence[Task]) -> None:
