@@ -10,7 +10,7 @@ import random
 import sys
 from collections import Counter, defaultdict
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from itertools import count
 
@@ -26,7 +26,7 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from treeyard_queue import Client, Contract, batches, limits, requests, scripts, store
+from treeyard_queue import Client, Contract, batches, limits, requests, scripts, store, telling
 from treeyard_queue.claims import Candidate, Claim
 from treeyard_queue.errors import LeaseLost, TreeyardError
 from treeyard_queue.roster import AgentLimits, Announcement, Pulse, Roster
@@ -117,6 +117,8 @@ class Worker:
     holder: str
     agent_runs_until: float
     """When its watchdog would suspend the agent, at the latest."""
+    knows: set[str] = field(default_factory=set)
+    """What its agent has been given of all that the task was told."""
 
 
 @dataclass
@@ -131,6 +133,8 @@ MOVES = {
     "report": lambda claim: claim.report_run(f"run-{claim.task.round}", {"cost_usd": 1}, "Done."),
     "round": lambda claim: claim.next_round("gate_failed", "Red.", "Red."),
     "race": lambda claim: claim.next_round("conflict", "Lost.", "Lost.", race=True),
+    "nothing": lambda claim: claim.next_round("no_changes", "Nothing.", "Nothing."),
+    "told round": lambda claim: claim.told_round(),
     "hand back": lambda claim: claim.postpone("handed_back", "Stopped.", 0),
     "back off": lambda claim: claim.postpone("disk_budget", "Full.", 30),
     "rate limit": lambda claim: claim.postpone("rate_limited", "Slow.", 30, hold_agent=True),
@@ -161,7 +165,9 @@ class Queue(RuleBasedStateMachine):
         self.names = map(str, count())
         self.now, self.clock_error, self.cap = 1_800_000_000, 0, 2
         self.contracts, self.workers, self.sweepers, self.in_flight = [], [], [], []
-        self.cancelled, self.delivered = set(), set()
+        self.cancelled, self.delivered, self.ever_done, self.approved = set(), set(), set(), set()
+        self.told, self.knows = defaultdict(set), {}
+        """The words that were accepted for each task, and those that each candidate was made with."""
         self.refs = defaultdict(list, main=[PushEntry(id="", candidate="", commit="start")])
         """The git remote: the commits of each branch."""
         self.store.redis.set("clock", self.now)
@@ -181,9 +187,14 @@ class Queue(RuleBasedStateMachine):
         chance, found = self.chance, self.store.dump()
         if len(found["state:queued"]) < 3:
             after = [chance.randrange(12)] if self.contracts and chance.random() < 0.2 else []
-            self.enqueue(chance.choice([LANDS, *REPOS]), chance.choice(list(AGENTS)), 0, after, 2)
+            repo, agent = chance.choice([LANDS, *REPOS]), chance.choice(list(AGENTS))
+            self.enqueue(repo, agent, 0, after, 2, ask=chance.random() < 0.1)
         if chance.random() < 0.7:
             self.take(chance.choice(HOSTS))
+        if chance.random() < 0.5 and self.workers:
+            self.agent_has_its_round(chance.randrange(4))
+        if chance.random() < 0.2:
+            self.tell(chance.randrange(12), dies=False)
         if chance.random() < 0.5 and self.workers:
             self.hand_over(chance.randrange(12), review=chance.random() < 0.2)
         if chance.random() < 0.2 and self.workers:
@@ -198,9 +209,10 @@ class Queue(RuleBasedStateMachine):
         priority=st.integers(-1, 1),
         after=st.lists(picks, max_size=2),
         rounds=st.integers(1, 2),
+        ask=st.sampled_from([False, False, True]),
     )
-    def enqueue(self, repo, agent, priority, after, rounds):
-        terms = {"repo": repo, "agent": agent, "priority": priority, "max_rounds": rounds}
+    def enqueue(self, repo, agent, priority, after, rounds, ask):
+        terms = {"repo": repo, "agent": agent, "priority": priority, "max_rounds": rounds, "ask": ask}
         first = sorted({recent(self.contracts, pick).id for pick in after})
         self.contracts.append(Contract(id=f"t{next(self.names)}", prompt="Work.", after=first, **terms))
         self.client.enqueue(self.contracts[-1])
@@ -238,15 +250,50 @@ class Queue(RuleBasedStateMachine):
 
     @rule(pick=picks)
     def cancel(self, pick):
-        task_id = self.one_in(pick, STATES[pick % len(STATES)], "running", "merging") or self.contracts[0].id
-        self.try_to_cancel(task_id)
+        self.try_to_cancel(self.any_task(pick))
+
+    def any_task(self, pick):
+        return self.one_in(pick, STATES[pick % len(STATES)], "running", "merging") or self.contracts[0].id
 
     def try_to_cancel(self, task_id):
         with refusable("too_late", "expired"):
             self.client.cancel(task_id)
             self.cancelled.add(task_id)
-            could_land = [push for push in self.in_flight if self.tip(push.ref) == push.expected]
-            assert task_id not in [entry.id for push in could_land for entry in push.entries]
+            self.assert_no_push_could_land(task_id)
+
+    def assert_no_push_could_land(self, task_id):
+        could_land = [push for push in self.in_flight if self.tip(push.ref) == push.expected]
+        assert task_id not in [entry.id for push in could_land for entry in push.entries]
+
+    @rule(pick=picks, dies=st.booleans())
+    def tell(self, pick, dies):
+        self.try_to_tell(self.any_task(pick), dies)
+
+    def try_to_tell(self, task_id, dies=False):
+        text = f"Words {next(self.names)}."
+        with refusable("too_late", "expired"):
+            if self.die_after(1 if dies else 1000, telling.tell(task_id, text, ())).count("tell"):
+                self.told[task_id].add(text)
+                self.cancelled.discard(task_id)
+                self.approved.discard(task_id)
+                self.assert_no_push_could_land(task_id)
+
+    @rule(pick=picks, dies=st.booleans())
+    def done(self, pick, dies):
+        self.try_to_settle(self.any_task(pick), dies)
+
+    def try_to_settle(self, task_id, dies=False):
+        with refusable("too_late"):
+            ran = self.die_after(1 if dies else 1000, requests.decide("done", task_id))
+            if "done" in ran and self.state_of(task_id) != "published":
+                assert self.state_of(task_id) == "done"
+                self.ever_done.add(task_id)
+                self.cancelled.add(task_id)
+                self.assert_no_push_could_land(task_id)
+
+    def state_of(self, task_id):
+        found = self.store.dump()
+        return (found[f"task:{task_id}"] or found["expired"][task_id])["state"]
 
     @rule(pick=picks)
     def retry(self, pick):
@@ -259,6 +306,8 @@ class Queue(RuleBasedStateMachine):
     def review(self, pick, verdict):
         if task_id := self.one_in(pick, "review"):
             self.client.approve(task_id) if verdict == "approve" else self.client.reject(task_id, verdict)
+            if verdict == "approve":
+                self.approved.add(task_id)
 
     @rule(cap=st.integers(1, 3), paused=st.sampled_from([None, None, "claims", "sweep"]))
     def steer(self, cap, paused):
@@ -297,8 +346,26 @@ class Queue(RuleBasedStateMachine):
     @precondition(lambda self: self.workers)
     @rule(pick=picks, review=st.booleans())
     def hand_over(self, pick, review):
+        worker = recent(self.workers, pick)
+        task_id, held = worker.claim.task.id, self.holds(worker)
+        if worker.claim.contract.ask:
+            self.move(worker, lambda claim: claim.answer("Yes."))
+            if held and self.state_of(task_id) == "done":
+                assert self.told[task_id] <= worker.knows
+                self.ever_done.add(task_id)
+            return
         candidate = Candidate(f"c{next(self.names)}", "start", "change", [], 0, "Look." if review else None)
-        self.move(recent(self.workers, pick), lambda claim: claim.hand_over(candidate))
+        self.knows[candidate.commit] = set(worker.knows)
+        self.move(worker, lambda claim: claim.hand_over(candidate))
+        if held and review and self.state_of(task_id) == "merging":
+            assert task_id in self.approved
+
+    @precondition(lambda self: self.workers)
+    @rule(pick=picks)
+    def agent_has_its_round(self, pick):
+        worker = recent(self.workers, pick)
+        if self.move(worker, lambda claim: claim.progress("agent")) and (told := worker.claim.told):
+            worker.knows, worker.claim.heard = {said.text for said in told}, told[-1].id
 
     @precondition(lambda self: self.workers)
     @rule(pick=picks)
@@ -350,7 +417,10 @@ class Queue(RuleBasedStateMachine):
         if turn != "fall silent":
             self.release(sweeper)
         elif self.in_flight:
-            self.try_to_cancel(self.in_flight[-1].entries[0].id)
+            self.interfere(self.in_flight[-1].entries[0].id)
+
+    def interfere(self, task_id):
+        self.chance.choice([self.try_to_cancel, self.try_to_tell, self.try_to_settle])(task_id)
 
     @precondition(lambda self: self.sweepers)
     @rule(pick=picks, step=st.sampled_from(["look", "push", "renew", "release", *RETURNS]))
@@ -414,8 +484,12 @@ class Queue(RuleBasedStateMachine):
         push = Push(
             ref=ref, expected=expected, tip=entries[-1].commit, base="", entries=entries, publishes=publishes
         )
-        self.in_flight.append(sweeper.claim.record_push(push))
-        return push
+        if self.store.resends and self.chance.random() < 0.15:
+            # While the stack is in its gates.
+            self.interfere(self.chance.choice(tasks).id)
+        if recorded := sweeper.claim.record_push(push):
+            self.in_flight.append(recorded)
+        return recorded
 
     def release(self, sweeper):
         sweeper.claim.release(rest=10)
@@ -479,9 +553,12 @@ class Queue(RuleBasedStateMachine):
         delivered = {name for name, task in outcomes.items() if task["state"] in ("landed", "published")}
         assert self.delivered <= delivered <= in_git.keys()
         self.delivered = delivered
+        for entry in (entry for entries in self.refs.values() for entry in entries if entry.id):
+            assert self.told[entry.id] <= self.knows[entry.candidate]
+        assert "told_too_late" not in {task.get("code") for task in tasks.values()}
         for contract in self.contracts:
             if tasks.get(contract.id, {}).get("attempt"):
-                assert set(contract.after) <= delivered
+                assert set(contract.after) <= delivered | self.ever_done
 
     def teardown(self):
         """Every task can still end, given workers that act only on tickets, and lose those that they hold."""
@@ -507,6 +584,7 @@ class Queue(RuleBasedStateMachine):
         for host in HOSTS:
             while ticket(f"tasks.{host}", "tasks"):
                 if self.take(host):
+                    self.agent_has_its_round(0)
                     self.hand_over(0, False)
         while self.one_in(0, "review"):
             self.review(0, "approve")
@@ -554,6 +632,7 @@ def check_indexes(found, tasks):
     counted = Counter({name: int(amount) for name, amount in found["counts"].items()})
     assert counted == Counter(f"{task['repo']}|{task['state']}" for task in tasks.values())
     assert found["all"].keys() == tasks.keys()
+    assert {name[5:] for name in found if name.startswith("said:")} <= tasks.keys()
     assert found["ended"].keys() == having(*ENDED)
     for state in STATES:
         assert found[f"state:{state}"].keys() == having(state)
@@ -581,6 +660,7 @@ def check_lines(found, tasks, outcomes):
     for name in [] if found.get("backlog") else waiting:
         assert not {outcomes[need]["state"] for need in found[f"needs:{name}"]} & {
             "landed",
+            "done",
             "failed",
             "cancelled",
         }
