@@ -19,7 +19,8 @@ if t.waiting_words ~= A.digest then
   require_format(2)
   add(t, 'tells')
   add(t, 'told_bytes', A.bytes)
-  put(t, { told = mint(), waiting_words = A.digest })
+  -- A nonce that comes from a caller's own key can be used again, long after.
+  put(t, { told = t.tells .. '-' .. mint(), waiting_words = A.digest })
   reason.said = { id = t.told, text = A.text, allow = A.allow }
   if A.allow then
     local globs = cjson.decode(t.also_allowed or '[]')
