@@ -66,7 +66,7 @@ groups:
           sum by (job, repo) (
             max by (job, repo, outcome) (increase(treeyard_tasks_finished_total{outcome="failed"}[30m]))
           ) > 0.3 * sum by (job, repo) (
-            max by (job, repo, outcome) (increase(treeyard_tasks_finished_total{outcome!="cancelled"}[30m]))
+            max by (job, repo, outcome) (increase(treeyard_tasks_finished_total{outcome!~"cancelled|done"}[30m]))
           )
         for: 5m
         labels: {severity: warning}

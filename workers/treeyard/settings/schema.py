@@ -203,7 +203,7 @@ class DiskSettings(Written):
     idle_ttl: Duration = 86400
     """A workspace idle for this long loses its reconstructible folders."""
     keep_failed: Duration = 7 * 86400
-    """How long the workspace of a failed or cancelled task is kept."""
+    """How long the workspace of a failed, cancelled or done task is kept."""
     dedup_min_size: Size = ByteSize(64 * 1024)
     """Smaller files are not deduplicated."""
 

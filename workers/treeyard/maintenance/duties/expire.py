@@ -1,4 +1,4 @@
-"""Workspaces of tasks that failed or were cancelled go after `keep_failed`."""
+"""Workspaces of tasks that ended without landing go after `keep_failed`."""
 
 import time
 from pathlib import Path
