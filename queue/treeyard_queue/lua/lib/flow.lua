@@ -204,7 +204,7 @@ end
 
 -- Git has the task's commit: on the target or, with `published_base`, on the task's own branch.
 -- `heard` is the last message that the commit takes account of.
-local function arrive(t, commit, heard, gated_commit, published_base, warning)
+local function arrive(t, commit, gated_commit, published_base, warning, heard)
   if told_since(t, heard) then
     local message = 'Git had its change already, so what it was last told may have come too late. Check its commit.'
     warning = { code = 'told_too_late', message = message .. (warning and ' ' .. warning.message or '') }

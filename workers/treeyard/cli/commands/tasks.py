@@ -42,8 +42,7 @@ def list_tasks(
     states = states_in(state)
     with connected() as client:
         pages = [
-            client.list(cast(Any, each), repo=repo, search=search, since=since)
-            for each in [*states] or [None]
+            client.list(cast(Any, each), repo=repo, search=search, since=since) for each in states or (None,)
         ]
     tasks = list({task.id: task for page in pages for task in page}.values())
     if len(states) > 1:
