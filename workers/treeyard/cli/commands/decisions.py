@@ -4,6 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from treeyard.cli import invocation
 from treeyard.cli.arguments import TaskId, TaskIds
 from treeyard.cli.deciding import decide, select
 from treeyard.cli.render.output import note
@@ -59,7 +60,7 @@ def tell(
     [task] = decide(
         select([task_id]), lambda client, _: client.tell(task_id, words, allow=allow or ()), what_follows
     )
-    for warning in protection_warnings(task, allow or ()):
+    for warning in protection_warnings(task, allow, invocation.last_good_settings()) if allow else ():
         note(warning)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from treeyard.cli import invocation
+from treeyard.settings import Settings
 from treeyard_queue.task import Task
 
 
@@ -20,14 +20,12 @@ def settled(task: Task) -> str:
     return f"{task.id} is now done."
 
 
-def protection_warnings(task: Task, globs: Sequence[str]) -> Iterator[str]:
+def protection_warnings(task: Task, globs: Sequence[str], settings: Settings) -> Iterator[str]:
     """Only a courtesy: the worker's checks decide, by its own config."""
-    if not globs:
-        return
     from treeyard.gates.scope import DEFAULT_PROTECTED
     from treeyard.git.globs import Globs
 
-    repo = invocation.last_good_settings().repos.get(task.repo or "")
+    repo = settings.repos.get(task.repo or "")
     protected = Globs((*DEFAULT_PROTECTED, *(repo.protected if repo else ())), ignore_case=True)
     for glob in globs:
         if glob.strip().removeprefix("./").strip("/") in protected:
