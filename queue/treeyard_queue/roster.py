@@ -56,6 +56,8 @@ class PulseReply:
     """Whether the fleet still goes by this host's announcement."""
     barred: Sequence[str]
     """Repos that this host may not sweep now."""
+    announced_at: float = 0
+    """When that announcement was made. It goes back if Redis does."""
 
 
 @dataclass(frozen=True)
@@ -102,7 +104,7 @@ class Roster:
             duties=dict(pulse.duties),
         )
         reply = self.store.send(asked)
-        return PulseReply(reply["announced"], list(reply["barred"]))
+        return PulseReply(reply["announced"], list(reply["barred"]), reply.get("announced_at", 0))
 
     def leave(self, name: str) -> None:
         self.store.send(request("pulse", name=name))

@@ -24,4 +24,4 @@ for repo, own in pairs(entry and entry.standings or {}) do
   if refusal(A.worker.host, 'sweep', repo) then barred[#barred + 1] = repo end
   current = current and (own.mismatch ~= nil or means_bound_repo(own, repo))
 end
-return { announced = entry ~= nil and current, barred = barred }
+return { announced = entry ~= nil and current, announced_at = entry and entry.at, barred = barred }

@@ -39,6 +39,7 @@ class Heartbeat:
         self._live, self._version = joined.live, joined.version
         self._notices: list[Notice] = []
         self._announce_at = float("inf") if joined.matched else time.monotonic() + _RECHECK
+        self._announced_at = 0.0
         self._check_version_at = time.monotonic() + _RECHECK
         self._barred: Sequence[str] = ()
         self._queues = queues
@@ -90,7 +91,9 @@ class Heartbeat:
             self._announce_if_due()
             reply = self.roster.pulse(self.name, pulse)
             self._barred = reply.barred
-            if not reply.announced:
+            # After a failover or a restore, Redis may go by an earlier config of this host.
+            gone_back, self._announced_at = reply.announced_at < self._announced_at, reply.announced_at
+            if gone_back or not reply.announced:
                 self._announce_at = 0
                 self._announce_if_due()
             reap_leases(self.settings.state, self.roster)
