@@ -7,6 +7,9 @@ import pytest
 from tests.support.repos import git
 from treeyard.base.lease_guard import LeaseGuard
 from treeyard.git.push import swap_ref
+from treeyard.settings import load_settings
+from treeyard.settings.homes import use
+from treeyard.settings.live import apply
 from treeyard.sweep import pushes
 from treeyard_queue.errors import TreeyardError
 
@@ -144,3 +147,15 @@ def test_a_sweeper_whose_lease_has_lapsed_does_not_push(make_harness, tmp_path):
     harness.sweep(guard=guard)
     assert harness.landed() == []
     assert harness.client.cancel("one").state == "cancelled"
+
+
+def test_a_push_is_not_repeated_once_a_stricter_config_is_saved(harness):
+    harness.ready("one")
+    harness.sweep_until_killed(before="push")
+    file = harness.context.settings.file
+    file.write_text(
+        f'home = "home"\n[repos.app]\nurl = "{harness.origin}"\nbranch = "main"\ngates.new = "false"'
+    )
+    with use(apply(load_settings(file), asked=True)[0].state):
+        harness.sweep()
+    assert harness.landed() == []

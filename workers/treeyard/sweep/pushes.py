@@ -113,7 +113,7 @@ def _settle_open(sweeper: Sweeper, landing: Landing, push: Push) -> bool:
 def _repeat(sweeper: Sweeper, landing: Landing, push: Push) -> bool:
     """It could still succeed, and only moving the ref ends that. It was gated green, so make it ourselves."""
     outdated = push.rules not in ("", LandingRules.of(sweeper.context.repo).digest)
-    if outdated or read_objects(sweeper.mirror.git, [push.tip]) == [None]:
+    if outdated or not rules_still_hold(sweeper) or read_objects(sweeper.mirror.git, [push.tip]) == [None]:
         # Other rules passed it, or another host made it. A new train will move the ref, most likely to that commit.
         if push.age > TIMEOUT:
             sweeper.claim.settle(push, "void")
