@@ -144,9 +144,21 @@ def read_line(file: Path) -> str:
     return file.read_text(errors="surrogateescape").rstrip("\r\n")
 
 
+def object_format(commit: str) -> str:
+    """Git's name for the hash function that made this id."""
+    return "sha256" if len(commit) == 64 else "sha1"
+
+
+def format_config(commit: str) -> dict[str, str]:
+    """What the config of a repo that holds this commit must say of its format."""
+    if (name := object_format(commit)) == "sha1":
+        return {"core.repositoryFormatVersion": "0"}
+    return {"core.repositoryFormatVersion": "1", "extensions.objectFormat": name}
+
+
 def init_bare(folder: Path, commit: str) -> None:
     """Make an empty bare repo whose hash function is that of `commit`, and whose refs are files."""
-    hashing = f"--object-format={'sha256' if len(commit) == 64 else 'sha1'}"
+    hashing = f"--object-format={object_format(commit)}"
     Repository(folder.parent)(
         "init", "--quiet", "--bare", "--template=", hashing, folder, env={"GIT_DEFAULT_REF_FORMAT": "files"}
     )

@@ -11,7 +11,7 @@ from treeyard.base.tree import delete, open_file
 from treeyard.disk.mtimes import with_parents
 from treeyard.ecosystems.known import DEPENDENCY_FOLDERS
 from treeyard.git.objects import Listing
-from treeyard.git.repository import join_nul
+from treeyard.git.repository import join_nul, object_format
 from treeyard.workspace import Workspace
 from treeyard.workspace.git_dir import exclude_rule
 from treeyard.workspace.sandboxed_git import read_paths, run_git_script
@@ -55,7 +55,7 @@ class SetupChanges:
 def take_snapshot(workspace: Workspace, commit: str, files: Listing) -> None:
     drop_snapshot(workspace)
     tracked = workspace.give("tracked", join_nul([f"{facts}\t{path}" for path, facts in files.items()]))
-    _in_snapshot(workspace, _TAKE, str(tracked), "sha256" if len(commit) == 64 else "sha1")
+    _in_snapshot(workspace, _TAKE, str(tracked), object_format(commit))
 
 
 def has_snapshot(workspace: Workspace) -> bool:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from treeyard.git.conventions import without_login
 from treeyard.git.mirror import Mirror
+from treeyard.git.repository import format_config
 from treeyard.git.shallow import shallow_files
 from treeyard.hooks.env_file import ENV_FILE
 
@@ -52,9 +53,7 @@ def write_git_dir(folder: Path, mirror: Mirror, branch: str, commit: str, target
         f"refs/heads/{branch}": f"{commit}\n",
         **dict.fromkeys(target_refs(mirror), f"{target}\n"),
         **{f"refs/remotes/{r}/HEAD": f"ref: refs/remotes/{r}/{mirror.branch}\n" for r in remotes},
-        "config": config_text(
-            conventions.settings | _config(mirror.branch, branch, remotes, len(commit) == 64)
-        ),
+        "config": config_text(conventions.settings | _config(mirror.branch, branch, remotes, commit)),
     }
     files = {name: os.fsencode(text) for name, text in (texts | shallow_files(mirror.path)).items()} | {
         "info/exclude": conventions.ignore_rules + f"/{ENV_FILE}\n".encode(),
@@ -95,14 +94,13 @@ def filter_config(path: str = "") -> dict[str, str]:
     }
 
 
-def _config(target: str, branch: str, remotes: Mapping[str, str], sha256: bool) -> dict[str, str]:
+def _config(target: str, branch: str, remotes: Mapping[str, str], commit: str) -> dict[str, str]:
     """Relative paths hold inside the sandbox and out."""
     config = {
-        "core.repositoryFormatVersion": str(int(sha256)),
+        **format_config(commit),
         "core.bare": "false",
         "core.excludesFile": f"../inbox/{EXCLUDES}",
         "core.attributesFile": "../git/info/global-attributes",
-        **({"extensions.objectFormat": "sha256"} if sha256 else {}),
         "gc.auto": "0",
         "user.name": "Treeyard",
         "user.email": "treeyard@localhost",

@@ -15,7 +15,7 @@ from treeyard.base.faults import WorkFailed
 from treeyard.base.tree import delete, open_file
 from treeyard.disk.space import disk_full, disk_is_to_blame
 from treeyard.git.conventions import without_login
-from treeyard.git.repository import TIMEOUT, Repository, split_nul
+from treeyard.git.repository import TIMEOUT, Repository, format_config, split_nul
 from treeyard.git.shallow import shallow_files
 from treeyard.git.submodule_store import LISTED, STORES
 from treeyard.git.submodules import Submodule
@@ -135,12 +135,11 @@ class Steps:
 
     def _git_files(self, module: Placed) -> dict[str, str]:
         """As `git submodule update` would leave them. Relative paths hold inside the sandbox and out."""
-        mirror, own, sha256 = self.workspace.context.mirror, f"git/{module.git_dir}", len(module.commit) == 64
+        mirror, own = self.workspace.context.mirror, f"git/{module.git_dir}"
         inner = [other for other in self.modules if other.parent == module.path]
         config = mirror.conventions.settings | filter_config(module.path)
         config |= {
-            "core.repositoryFormatVersion": str(int(sha256)),
-            **({"extensions.objectFormat": "sha256"} if sha256 else {}),
+            **format_config(module.commit),
             "core.bare": "false",
             "core.worktree": _relative(f"work/{module.path}", own),
             "gc.auto": "0",
