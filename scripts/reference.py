@@ -11,6 +11,7 @@ from pydantic.fields import FieldInfo
 
 from treeyard.cli.app import COMMANDS, root_command
 from treeyard.settings import schema
+from treeyard.settings.notify import NotifySettings
 from treeyard_queue.units import format_duration, format_size, parse_duration
 
 DOCS = Path(__file__).parent.parent / "docs"
@@ -108,6 +109,7 @@ _SECTIONS = {
     "`[sandbox]`": schema.SandboxSettings,
     "`[disk]`": schema.DiskSettings,
     "`[http]`": schema.HttpSettings,
+    "`[notify.NAME]`": NotifySettings,
 }
 
 
@@ -162,7 +164,15 @@ def _default(field: FieldInfo) -> str:
 def _key_lines(model: type[BaseModel]) -> Iterator[str]:
     yield "| Key | Default | Meaning |\n|---|---|---|"
     for name, field in model.model_fields.items():
-        if not field.description and name in ("repos", "agents", "sandbox", "disk", "http", "hooks"):
+        if not field.description and name in (
+            "repos",
+            "agents",
+            "sandbox",
+            "disk",
+            "http",
+            "hooks",
+            "notify",
+        ):
             continue
         choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
         listed = f"{', '.join(f'`{choice}`' for choice in choices)}. " if choices else ""

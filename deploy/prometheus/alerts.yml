@@ -44,11 +44,18 @@ groups:
 
       # A pause is somebody's choice, and a budget or an unmerged branch may rightly last all night.
       - alert: TreeyardBlocked
-        expr: max by (job, reason) (treeyard_blocked{reason!~"paused|budget|waiting_for"}) == 1
+        expr: max by (job, reason) (treeyard_blocked{reason!~"paused|budget|waiting_for|notify_failing"}) == 1
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: Work is held up by {{ $labels.reason }}. `treeyard status` says what to do.
+
+      - alert: TreeyardNotificationsFailing
+        expr: max by (job, destination) (treeyard_notify_failing) == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Notifications are not reaching {{ $labels.destination }}. `treeyard status` says why.
 
       - alert: TreeyardDiskUnderFloor
         expr: max by (job, host) (treeyard_disk_free_bytes) < max by (job, host) (treeyard_disk_floor_bytes)

@@ -48,6 +48,8 @@ class Announcement:
     starting: bool = True
     default_repo: str | None = None
     default_agent: str | None = None
+    notify: Sequence[str] = ()
+    """The names of its destinations."""
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,7 @@ class Roster:
         catalog: dict[str, object] = {
             "repos": list(config.repos),
             "agents": agents,
+            "notify": list(config.notify),
             "default_repo": config.default_repo or False,
             "default_agent": config.default_agent or False,
             "notices": [reason(*each) for each in config.notices],

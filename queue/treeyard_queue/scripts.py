@@ -16,7 +16,19 @@ Reply = TypeVar("Reply")
 Parsed = TypeVar("Parsed")
 
 _LUA = Path(__file__).with_name("lua")
-_LIBRARY = ("base", "clock", "fleet", "tickets", "backlog", "memory", "record", "flow", "intake", "view")
+_LIBRARY = (
+    "base",
+    "clock",
+    "fleet",
+    "tickets",
+    "backlog",
+    "memory",
+    "record",
+    "flow",
+    "intake",
+    "view",
+    "notify",
+)
 _ERRORS = {"not_found": NotFound, "lease_lost": LeaseLost, "redis_unreachable": RedisUnreachable}
 _BAD_CONTRACT = ("invalid_", "unknown_", "ambiguous_", "id_conflict")
 

@@ -141,3 +141,17 @@ tests:
           - exp_labels: {job: t, reason: config_pending, severity: warning}
             exp_annotations:
               summary: Work is held up by config_pending. `treeyard status` says what to do.
+
+  - name: a destination that stays down, but not one that is back soon
+    interval: 1m
+    input_series:
+      - {series: 'treeyard_notify_failing{job="t", destination="team"}', values: 1x20}
+      - {series: 'treeyard_notify_failing{job="t", destination="ci"}', values: 1x5 0x15}
+    alert_rule_test:
+      - {alertname: TreeyardNotificationsFailing, eval_time: 5m}
+      - alertname: TreeyardNotificationsFailing
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {job: t, destination: team, severity: warning}
+            exp_annotations:
+              summary: Notifications are not reaching team. `treeyard status` says why.

@@ -41,7 +41,7 @@ class SimulatedFleet:
             Push(ref="refs/heads/main", expected="", tip=tip, base="", entries=entries, **more)
         )
 
-    def land_ready(self, **more):
-        sweeper = self.sweeper()
+    def land_ready(self, repo="app", **more):
+        sweeper = self.sweeper(repo)
         sweeper.settle(self.record_push(sweeper, sweeper.view(1000).ready, **more), "landed")
         sweeper.release()

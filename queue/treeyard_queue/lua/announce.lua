@@ -8,6 +8,7 @@ for repo, own in pairs(A.catalog.standings or {}) do
   if before and not looser(own, before) and not looser(before, own) then own.since, own.edited = before.since, before.edited end
 end
 R('HSET', key('catalog'), A.host, cjson.encode(A.catalog))
+register_destinations()
 R('HSETNX', key('hosts'), A.host, cjson.encode({ seen = NOW }))
 -- The first host seeds the cap and may revise it. A host that joins later does not change it.
 if not control.seeded_by or control.seeded_by == A.host or R('HEXISTS', key('catalog'), control.seeded_by) == 0 then

@@ -19,6 +19,7 @@ if backlog_turn() then blocker('redis', BACKLOG) end
 if control.paused then blocker('tasks', lane_block({})) end
 if R('EXISTS', key('state', 'queued')) == 1 and not select(2, served('tasks')) then blocker('tasks', unserved('tasks')) end
 for agent in pairs(catalog().agent) do blocker('agent ' .. agent, hold_on(agent)) end
+for _, name in ipairs(R('SMEMBERS', key('destinations'))) do blocker('notify ' .. name, notify_failure(name)) end
 
 local waits = {}
 for _, shown in ipairs(blockers) do waits[shown.code] = true end

@@ -1,13 +1,14 @@
 """What a host tells the fleet about its config and itself."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 import treeyard
 import treeyard_queue
 from treeyard.identity import confirm_repo
+from treeyard.notify.delivery import Undelivered, check
 from treeyard.settings import Settings
 from treeyard.settings.live import LiveConfig, Notice
 from treeyard.settings.rules import LandingRules
@@ -40,13 +41,22 @@ def announce(
             settings.keep_tasks,
             settings.keep_logs,
             standings,
-            [(each.code, each.message) for each in (*live.notices, *notices)],
+            [(each.code, each.message) for each in (*live.notices, *notices, *_notify_notices(settings))],
             starting,
             settings.default_repo,
             settings.default_agent,
+            list(settings.notify),
         )
     )
     return not any(each.mismatch for each in standings.values())
+
+
+def _notify_notices(settings: Settings) -> Iterator[Notice]:
+    for name, to in settings.notify.items():
+        try:
+            check(to)
+        except Undelivered as error:
+            yield Notice(error.code, f"This host cannot send to notify.{name}: {error.message}")
 
 
 def served_repos(settings: Settings) -> list[str]:

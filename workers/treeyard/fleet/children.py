@@ -83,6 +83,11 @@ class Supervised:
             return bool(self.pid and psutil.Process(self.pid).children())
         return False
 
+    def stop(self) -> None:
+        self.dismiss(signal.SIGTERM)
+        if self.pid:
+            os.waitpid(self.pid, 0)
+
     def dismiss(self, number: int) -> None:
         self.retired = True
         if self.pid:

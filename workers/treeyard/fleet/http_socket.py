@@ -1,9 +1,13 @@
-"""The HTTP server's socket."""
+"""The HTTP server's socket and address."""
 
 import errno
 import socket
 
+from treeyard.fleet.supervisor_files import SupervisorFiles
+from treeyard.settings import Settings
 from treeyard_queue.errors import TreeyardError
+
+_LOOPBACK_FOR = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 def listen(bind: str) -> socket.socket:
@@ -22,3 +26,17 @@ def listen(bind: str) -> socket.socket:
 def address_of(listener: socket.socket) -> str:
     host, port = listener.getsockname()[:2]
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def url_of(address: str) -> str:
+    """Where a browser on this host finds a server that listens on `ADDRESS:PORT`."""
+    host, _, port = address.rpartition(":")
+    host = _LOOPBACK_FOR.get(host.strip("[]"), host.strip("[]"))
+    return f"http://[{host}]:{port}/" if ":" in host else f"http://{host}:{port}/"
+
+
+def dashboard_url(settings: Settings) -> str:
+    if settings.http.public_url:
+        return settings.http.public_url.rstrip("/") + "/"
+    running = SupervisorFiles(settings.state).running()
+    return url_of((running and running.http) or settings.http.bind)

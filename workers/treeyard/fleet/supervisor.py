@@ -18,6 +18,7 @@ from treeyard.base.locks import Lock
 from treeyard.fleet.children import Closable, Supervised
 from treeyard.fleet.http_socket import address_of, listen
 from treeyard.fleet.lease import reap_leases
+from treeyard.fleet.notifier import send_notifications
 from treeyard.fleet.redis.server import redis_for
 from treeyard.fleet.startup import join_fleet, retitle
 from treeyard.fleet.supervisor_files import Desired, SupervisorFiles, SupervisorState
@@ -34,6 +35,8 @@ from treeyard_queue.store import Store
 Serve = Callable[[int], None]
 """Runs the HTTP server on a listening socket."""
 
+_LAST_TO_LEAVE = ("server", "notifier")
+"""They tell of what the workers do while they drain."""
 _TICK = 0.25
 _TRASH_SECONDS = 10
 _MAX_LOG_BYTES = 32 * 1024 * 1024
@@ -130,9 +133,9 @@ class Supervisor:
     def _dismiss(self, child: Supervised, how: int) -> None:
         if time.monotonic() > self._kill_at:
             child.dismiss(signal.SIGKILL)
-        elif child.role != "server":
+        elif child.role not in _LAST_TO_LEAVE:
             child.dismiss(how)
-        elif not child.retired and all(other.role == "server" for other in self._children):
+        elif not child.retired and all(other.role in _LAST_TO_LEAVE for other in self._children):
             child.dismiss(signal.SIGTERM)
 
     def _follow_config(self) -> None:
@@ -153,6 +156,8 @@ class Supervisor:
             # One sweeper for each repo, so that a slow gate in one holds up no other.
             self._scale("sweep", len(self._settings.repos))
             self._scale("tasks", desired.workers)
+            if self._settings.notify and all(child.role != "notifier" for child in self._children):
+                self._children.append(Supervised("notifier", partial(self._as_listed, self._run_notifier)))
             if not desired.transient and not self._listener:
                 self._listener = _listen(self._settings)
                 self._children.append(
@@ -185,6 +190,9 @@ class Supervisor:
         return Supervised(
             queue, lambda: self._as_listed(FleetWorker(self._joined, self._url, [queue], self._pid).run)
         )
+
+    def _run_notifier(self) -> None:
+        send_notifications(self._joined.live, self._url, self._pid)
 
     def _run_server(self, listener: int) -> None:
         def follow_supervisor() -> None:

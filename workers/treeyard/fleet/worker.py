@@ -8,6 +8,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from types import FrameType
 from typing import Any
 
@@ -17,9 +18,11 @@ from redis import OutOfMemoryError, RedisError
 from rq.exceptions import DequeueTimeout, StopRequested
 from rq.serializers import JSONSerializer
 
+from treeyard.fleet.children import Supervised
 from treeyard.fleet.heartbeat import Heartbeat
 from treeyard.fleet.jobs import Jobs, Ticket, TicketQueue
 from treeyard.fleet.lease import reap_leases
+from treeyard.fleet.notifier import send_notifications
 from treeyard.fleet.redis.server import redis_for
 from treeyard.fleet.startup import Joined, join_fleet, retitle
 from treeyard.settings import Settings
@@ -62,6 +65,11 @@ class FleetWorker(rq.Worker):
         self._idle = False
         self._job_name: str | None = None
         self._lifeline = -1
+        self._notifier = None
+        if supervisor is None and "maintenance" in queues:
+            self._notifier = Supervised(
+                "notifier", partial(send_notifications, joined.live, url, os.getpid())
+            )
         super().__init__(
             self._heartbeat.rq_queues(),
             name=self._heartbeat.name,
@@ -79,6 +87,8 @@ class FleetWorker(rq.Worker):
         structlog.contextvars.bind_contextvars(worker=self.name)
         gc.freeze()
         self.work()
+        if self._notifier:
+            self._notifier.stop()
         if not self._stop_requested:
             raise SystemExit(1)
 
@@ -187,6 +197,10 @@ class FleetWorker(rq.Worker):
     def _tick(self) -> None:
         if self._supervisor and os.getppid() != self._supervisor:
             self._leave(DRAIN)
+        # Only between jobs, as a fork would keep a job's lifeline open.
+        if self._notifier and self._heartbeat.settings.notify and self._job_name is None:
+            self._notifier.has_died()
+            self._notifier.start_if_due([])
         self._heartbeat.tick(busy=self._job_name is not None, leaving=self._stop_requested)
 
     def _install_signal_handlers(self) -> None:

@@ -37,7 +37,8 @@ _PYTHON_MODULE = re.compile(r"""python[\d.]*['"]?\s+(?:-\w+\s+)*-m\s*(\w+(?:\.\w
 
 
 def protected_patterns(settings: Settings, repo: RepoSettings) -> tuple[str, ...]:
-    hooks = filter(None, (repo.hooks.acquire, repo.hooks.release, repo.hooks.published))
+    notifiers = (to.command for to in settings.notify.values())
+    hooks = filter(None, (repo.hooks.acquire, repo.hooks.release, repo.hooks.published, *notifiers))
     run_on_host = [
         *_named_by(map(shown, hooks), settings.folder),
         *([settings.file] if settings.file else []),

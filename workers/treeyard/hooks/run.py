@@ -32,6 +32,7 @@ def run_hook(
     *,
     timeout: float,
     pid_file: Path | None = None,
+    stdin: bytes = b"",
 ) -> process.Finished:
     """Run a hook in `folder`, which is the config's, with `env` over the worker's own environment.
 
@@ -41,6 +42,7 @@ def run_hook(
         ["sh", "-c", _LEAVE_PID, pid_file or os.devnull, *argv_of(command)],
         cwd=folder,
         env=host_environment() | dict(env),
+        stdin=stdin,
         timeout=timeout,
     )
 

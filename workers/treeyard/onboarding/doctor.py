@@ -6,8 +6,10 @@ from collections.abc import Iterator
 from treeyard.agents import diagnose
 from treeyard.base import process
 from treeyard.disk.clone import supports_reflinks
+from treeyard.fleet.http_socket import dashboard_url
 from treeyard.fleet.redis.checks import findings
 from treeyard.fleet.redis.server import redis_for, server_program
+from treeyard.notify import delivery, messages
 from treeyard.onboarding.check import Check
 from treeyard.onboarding.repo_checks import check_repo
 from treeyard.sandbox import Sandbox, open_sandbox
@@ -22,7 +24,7 @@ from treeyard_queue.units import format_size
 _OLDEST_GIT = (2, 38)
 
 
-def examine(settings: Settings, *, gates: bool = False) -> Iterator[Check]:
+def examine(settings: Settings, *, gates: bool = False, notify: bool = False) -> Iterator[Check]:
     """A fault hides only the checks that cannot run because of it."""
     yield Check(
         "config", "ok", f"{settings.file or 'the environment'}; state is kept in {settings.state.path}"
@@ -44,6 +46,7 @@ def examine(settings: Settings, *, gates: bool = False) -> Iterator[Check]:
             RepoContext(settings, name, sandbox), gates=gates, sandbox_works=confinement.status != "fail"
         )
     yield from _agents(settings)
+    yield from _destinations(settings, send=notify)
 
 
 def _git() -> Check:
@@ -114,6 +117,23 @@ def _disk(settings: Settings, overlays: bool) -> Iterator[Check]:
         message = "Neither overlays nor reflinks work, so each workspace holds its own dependencies."
         fix = "Put `home` on XFS or Btrfs, or use the sandbox on Linux 5.11 or later."
         yield Check("filesystem", "warn", message, fix, "reflink_unsupported")
+
+
+def _destinations(settings: Settings, *, send: bool) -> Iterator[Check]:
+    if send and not settings.notify:
+        yield Check(
+            "notify", "fail", "The config names no destination.", "Add a [notify.NAME] table.", "no_notify"
+        )
+    for name, to in settings.notify.items():
+        try:
+            delivery.check(to)
+            if send:
+                delivery.deliver(messages.trial(dashboard_url(settings)), to, settings.folder)
+        except delivery.Undelivered as error:
+            yield Check.failed(f"notify {name}", error)
+        else:
+            said = "it took a test message" if send else "set up; `treeyard doctor --notify` sends it a test"
+            yield Check(f"notify {name}", "ok", said)
 
 
 def _agents(settings: Settings) -> Iterator[Check]:

@@ -21,7 +21,7 @@ from treeyard.settings import (
     shown,
 )
 from treeyard.settings.loading import read_config
-from treeyard.settings.schema import LocalPath
+from treeyard.settings.values import LocalPath
 from treeyard_queue.errors import TreeyardError
 from treeyard_queue.model import Words, Written
 from treeyard_queue.units import Duration, Timeout

@@ -4,7 +4,6 @@ from treeyard.settings.finding import CONFIG_NAME, find_config
 from treeyard.settings.loading import load_settings
 from treeyard.settings.schema import (
     AgentSettings,
-    Command,
     DiskSettings,
     Gate,
     Hooks,
@@ -12,9 +11,8 @@ from treeyard.settings.schema import (
     RepoSettings,
     SandboxSettings,
     Settings,
-    argv_of,
-    shown,
 )
+from treeyard.settings.values import Command, argv_of, shown
 
 __all__ = [
     "CONFIG_NAME",

@@ -4,7 +4,8 @@ import hashlib
 from dataclasses import dataclass
 from typing import Self
 
-from treeyard.settings.schema import RepoSettings, shown
+from treeyard.settings.schema import RepoSettings
+from treeyard.settings.values import shown
 
 
 @dataclass(frozen=True)

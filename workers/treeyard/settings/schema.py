@@ -1,16 +1,13 @@
 """Every config key, with its default. The docstrings are the config reference."""
 
 import re
-import shlex
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
-    AfterValidator,
     ByteSize,
     Field,
-    PlainValidator,
     PrivateAttr,
     SecretStr,
     ValidationInfo,
@@ -20,40 +17,10 @@ from pydantic import (
 
 from treeyard.base.home import Home
 from treeyard.settings.homes import home_for
+from treeyard.settings.notify import NotifySettings, is_web_address
+from treeyard.settings.values import Command, LocalPath, Name, Port, from_config_folder
 from treeyard_queue.model import AnyCase, OneOrMany, Words, Written, nearest
 from treeyard_queue.units import Duration, Size, Timeout
-
-
-def _command(value: object) -> str | tuple[str, ...]:
-    if isinstance(value, str) and value.strip():
-        return value.strip()
-    if isinstance(value, list | tuple) and value and all(isinstance(word, str) for word in value):
-        return tuple(value)
-    raise ValueError("a command is a string or an array of strings, and is not empty")
-
-
-def _name(value: str) -> str:
-    if not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9._-]{0,63}", value):
-        raise ValueError("a name has up to 64 letters, digits, '.', '_' and '-'")
-    return value
-
-
-def _from_config_folder(path: Path, info: ValidationInfo) -> Path:
-    return Path((info.context or {}).get("folder", ""), Path(str(path).strip()).expanduser()).resolve()
-
-
-Command = Annotated[str | tuple[str, ...], PlainValidator(_command)]
-Name = Annotated[str, AfterValidator(_name)]
-LocalPath = Annotated[Path, AfterValidator(_from_config_folder)]
-Port = Annotated[int, Field(ge=1, le=65535)]
-
-
-def argv_of(command: Command) -> tuple[str, ...]:
-    return ("sh", "-c", command) if isinstance(command, str) else command
-
-
-def shown(command: Command) -> str:
-    return command if isinstance(command, str) else shlex.join(command)
 
 
 class Gate(Written):
@@ -130,7 +97,7 @@ class RepoSettings(Written):
         # Git's own rule: a colon before any slash makes it a URL.
         if re.match(r"[^/]*:", url) and not url.startswith("file:///"):
             return url
-        return str(_from_config_folder(Path(url.removeprefix("file://")), info))
+        return str(from_config_folder(Path(url.removeprefix("file://")), info))
 
     @model_validator(mode="after")
     def _distinct_gates(self) -> Self:
@@ -213,6 +180,15 @@ class HttpSettings(Written):
     """Address and port."""
     token: SecretStr | None = Field(None, min_length=1)
     """The bearer token. Default: one generated into the home folder."""
+    public_url: str | None = None
+    """Where people reach the dashboard, for the links in notifications. Default: this host's own address."""
+
+    @field_validator("public_url")
+    @classmethod
+    def _web_address(cls, url: str | None) -> str | None:
+        if url is not None and not is_web_address(url):
+            raise ValueError("it starts with https:// or http://")
+        return url
 
     @field_validator("bind")
     @classmethod
@@ -249,6 +225,7 @@ class Settings(Written):
     sandbox: SandboxSettings = SandboxSettings()
     disk: DiskSettings = DiskSettings()
     http: HttpSettings = HttpSettings()
+    notify: dict[Name, NotifySettings] = Field({}, max_length=32)
 
     _file: Path | None = PrivateAttr(None)
     _source: dict[str, Any] = PrivateAttr({})

@@ -4,10 +4,9 @@ import secrets
 from urllib.parse import quote
 
 from treeyard.base.home import write_once
+from treeyard.fleet.http_socket import url_of
 from treeyard.settings import Settings
 from treeyard_queue.errors import InvalidInput
-
-_LOOPBACK_FOR = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 def token_of(settings: Settings) -> str:
@@ -20,13 +19,6 @@ def token_of(settings: Settings) -> str:
         message = f"{source}: a token is one line of ASCII, and is not empty. Change it, or remove it."
         raise InvalidInput("invalid_config", message, field="http.token")
     return token
-
-
-def url_of(address: str) -> str:
-    """Where a browser on this host finds a server that listens on `ADDRESS:PORT`."""
-    host, _, port = address.rpartition(":")
-    host = _LOOPBACK_FOR.get(host.strip("[]"), host.strip("[]"))
-    return f"http://[{host}]:{port}/" if ":" in host else f"http://{host}:{port}/"
 
 
 def sign_in_link(settings: Settings, address: str) -> str:

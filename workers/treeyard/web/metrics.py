@@ -75,6 +75,10 @@ def counters(status: Status, settings: Settings) -> dict[str, MetricFamily]:
         "agent_cost_usd": MetricFamily("What agents report having spent, in US dollars.", agent),
         "agent_input_tokens": MetricFamily("Tokens that agents report having read.", agent),
         "agent_output_tokens": MetricFamily("Tokens that agents report having written.", agent),
+        "notifications": MetricFamily(
+            "Tries at delivering a notification.",
+            {"destination": [*settings.notify], "result": ("sent", "failed")},
+        ),
         "dedup_bytes": MetricFamily("Bytes that dedup has made shared."),
         "evicted_bytes": MetricFamily("Bytes of reconstructible folders that were evicted."),
         "maintenance_runs": MetricFamily(
@@ -149,6 +153,8 @@ def _gauges(status: Status, settings: Settings) -> dict[str, tuple[str, Samples]
     serving = {q: [worker for worker in status.workers if q in worker.queues] for q in get_args(Queue)}
     disks = _disks(status, settings)
     reasons = {blocker.code for blocker in status.blockers}
+    subjects = (blocker.subject.partition(" ") for blocker in status.blockers)
+    failing = {name for kind, _, name in subjects if kind == "notify"}
     blocked = {repo for repo, sweep in status.sweeps.items() if sweep.blocked}
     return {
         "tasks": (
@@ -182,6 +188,10 @@ def _gauges(status: Status, settings: Settings) -> dict[str, tuple[str, Samples]
         "sweep_blocked": (
             "1 while something keeps a repo's sweep from landing.",
             [({"repo": repo}, repo in blocked) for repo in repos],
+        ),
+        "notify_failing": (
+            "1 while a destination's notifications are not being delivered.",
+            [({"destination": name}, name in failing) for name in sorted({*settings.notify, *failing})],
         ),
         "disk_free_bytes": (
             "Free space on the volume of a host's home.",

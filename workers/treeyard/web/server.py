@@ -8,12 +8,12 @@ import sys
 import uvicorn
 
 from treeyard.agents.failures import PATIENCE
-from treeyard.fleet.http_socket import address_of, listen
+from treeyard.fleet.http_socket import address_of, listen, url_of
 from treeyard.fleet.redis.server import redis_for
 from treeyard.settings import Settings
 from treeyard.settings.homes import use
 from treeyard.settings.live import LiveConfig
-from treeyard.web.access import sign_in_link, url_of
+from treeyard.web.access import sign_in_link
 from treeyard.web.app import create_app
 from treeyard.web.service import Service
 from treeyard_queue import AsyncClient

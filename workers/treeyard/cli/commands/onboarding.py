@@ -63,6 +63,9 @@ def doctor(
     gates: Annotated[
         bool, Option("--gates", help="Also run `setup` and every gate on the target, in the sandbox.")
     ] = False,
+    notify: Annotated[
+        bool, Option("--notify", help="Also send a test to each destination of notifications.")
+    ] = False,
 ) -> None:
     """Check git, Redis, sandbox, disk, repos and agents.
 
@@ -71,7 +74,7 @@ def doctor(
     from treeyard.onboarding.doctor import examine
 
     checks = []
-    for check in examine(invocation.settings(), gates=gates):
+    for check in examine(invocation.settings(), gates=gates, notify=notify):
         checks.append(check)
         say(f"{check.status:5} {check.name}: {check.message}".replace("\n", "\n      "))
         if check.fix:

@@ -55,7 +55,8 @@ def up(
 def _announce(
     settings: "Settings", running: "SupervisorState", how_to_stop: str, foreground: bool = False
 ) -> None:
-    from treeyard.web.access import sign_in_link, url_of
+    from treeyard.fleet.http_socket import url_of
+    from treeyard.web.access import sign_in_link
 
     # The link holds the token, and a long-running process's output is kept: in a file, the journal or `docker logs`.
     asked_by_a_program = given.json and Path("/dev/stdout").is_fifo()
