@@ -39,6 +39,7 @@ COMMANDS = {
     "down": "processes:down",
     "worker": "processes:worker",
     "serve": "processes:serve",
+    "mcp": "mcp:mcp",
     "pause": "controls:pause",
     "resume": "controls:resume",
     "limit": "controls:limit",
