@@ -11,7 +11,7 @@ from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import IO, Any
+from typing import IO, Any, Protocol
 
 import sh
 
@@ -71,6 +71,7 @@ def run(
     timeout: float | None = None,
     watch: Watch | None = None,
     tethered: bool = False,
+    brief: bool = False,
 ) -> Finished:
     """Run a command to its end and keep its output. Any exit status is a result, not an error.
 
@@ -78,30 +79,18 @@ def run(
     The command has a session of its own: it cannot prompt on our terminal, Ctrl-C does not cut it
     short, and a timeout reaches its children too. So does the end that `watch` asks for, and the end that
     a `tethered` command meets if this process is killed.
+
+    A `brief` one, such as git's plumbing, takes less time than sh needs to fork us, so it is started without.
     """
-    program = Path(cwd or "", argv[0]).absolute() if "/" in str(argv[0]) else argv[0]
-    with TemporaryFile() as given, TemporaryFile() as out, TemporaryFile() as err:
+    program = locate(Path(cwd or "", argv[0]).absolute() if "/" in str(argv[0]) else argv[0], env)
+    unnamed = _file_in_memory if brief and hasattr(os, "memfd_create") else TemporaryFile
+    with unnamed() as given, unnamed() as out, unnamed() as err:
         given.write(stdin)
         given.seek(0)
-        command = sh.Command(locate(program, env))
-        try:
-            child: Any = command(
-                *map(str, argv[1:]),
-                _in=given,
-                _out=out,
-                _err=err,
-                _cwd=str(cwd) if cwd else None,
-                _env=None if env is None else dict(env),
-                _new_session=True,
-                _tty_out=False,
-                _return_cmd=True,
-                _bg=True,
-                _bg_exc=False,
-            )
-        except ValueError as error:
-            # sh expects two numbers from its child, and gets none from one that was killed at once.
-            if "unpack" not in str(error):
-                raise
+        child: _Started | None
+        if brief:
+            child = spawn([program, *argv[1:]], cwd=cwd, env=env, stdin=given, stdout=out, stderr=err)
+        elif not (child := _start_with_sh([program, *argv[1:]], cwd, env, given, out, err)):
             return Finished(-signal.SIGKILL, b"", b"")
         # sh's own `_timeout` polls, which adds 100 ms to every call, and it spares grandchildren.
         over, timed_out = threading.Event(), threading.Event()
@@ -111,13 +100,51 @@ def run(
         tending.start()
         try:
             with _tether(child.pid) if tethered else nullcontext():
-                status = child.process.wait()
+                status = child.wait()
         finally:
             over.set()
         tending.join()
         out.seek(0)
         err.seek(0)
         return Finished(status, out.read(), err.read(), timed_out.is_set())
+
+
+class _Started(Protocol):
+    pid: int
+
+    def wait(self) -> int: ...
+
+
+def _start_with_sh(
+    argv: Argv, cwd: Path | None, env: Mapping[str, str] | None, *streams: IO[bytes]
+) -> _Started | None:
+    """None if it was killed at once."""
+    try:
+        running: Any = sh.Command(str(argv[0]))(
+            *map(str, argv[1:]),
+            _in=streams[0],
+            _out=streams[1],
+            _err=streams[2],
+            _cwd=str(cwd) if cwd else None,
+            _env=None if env is None else dict(env),
+            _new_session=True,
+            _tty_out=False,
+            _return_cmd=True,
+            _bg=True,
+            _bg_exc=False,
+        )
+    except ValueError as error:
+        # sh expects two numbers from its child, and gets none from one that was killed.
+        if "unpack" not in str(error):
+            raise
+        return None
+    started: _Started = running.process
+    return started
+
+
+def _file_in_memory() -> IO[bytes]:
+    """On a busy disk, making a file waits for the journal."""
+    return open(os.memfd_create("treeyard"), "w+b")
 
 
 def _tend(

@@ -106,6 +106,7 @@ class Repository:
                 # What changes a person's own checkout is left to finish.
                 watch=watch if transfer or not self.operator_config else None,
                 tethered=transfer,
+                brief=not transfer,
             )
         if watch.fault and not result.ok:
             raise watch.fault
