@@ -88,7 +88,7 @@ def test_workspaces_go_when_their_task_has_landed_or_lapsed_and_not_before(tmp_p
         due = [(f"workspaces/{name}", "keep_failed") for name in ("cancelled", "failed")]
         assert (run(host, "expire"), run.notes) == (due, ["in_use"])
     assert sorted(os.listdir(host.home.workspaces)) == ["queued", "visited"]
-    assert len(run(host, "trash")) == 3
+    assert len(run(host, "trash")) == 4, "three workspaces, and what was left in the landed one's checkout"
     assert os.listdir(host.home.trash) == []
 
 

@@ -32,11 +32,13 @@ WORKER = """
 import sys, time
 from pathlib import Path
 from treeyard.base.lease_guard import LeaseGuard
+from treeyard.sandbox import open_sandbox
 from treeyard.settings import load_settings
 from treeyard.workspace import *
 from treeyard.workspace.checkout import check_out
 from treeyard.workspace.resources import acquire
-context = RepoContext(load_settings(Path(sys.argv[1])), "app", None)
+settings = load_settings(Path(sys.argv[1]))
+context = RepoContext(settings, "app", open_sandbox(settings))
 commit = context.mirror.fetch_target()
 with task_workspace(context, "one", LeaseGuard()) as workspace, scratch_workspace(context, commit, LeaseGuard()):
     check_out(workspace, commit, "treeyard/one")

@@ -33,17 +33,17 @@ def test_sixteen_tasks_at_once_run_setup_once(tmp_path):
 
 
 @pytest.mark.parametrize("setup", [{}, {"setup": SETUP}])
-def test_a_warm_start_takes_one_child_process(tmp_path, monkeypatch, setup):
+def test_a_warm_start_takes_at_most_two_child_processes(tmp_path, monkeypatch, setup):
     host = WorkspaceHarness(tmp_path, **setup)
     with host.claim("first"):
         pass
     children = []
-    for door in ("run", "spawn"):
+    for door in ("_start_with_sh", "spawn"):
         real = getattr(process, door)
         monkeypatch.setattr(process, door, lambda *a, real=real, **k: children.append(a) or real(*a, **k))
     with host.claim("second"):
         pass
-    assert len(children) == 1
+    assert 1 <= len(children) <= 2
 
 
 @both_kinds

@@ -101,6 +101,8 @@ class Home:
     """One folder for each task, named by its id."""
     scratch = _Folder()
     """Workspaces that hold nobody's work: the sweep's, and those that build templates."""
+    spares = _Folder()
+    """Checkouts that the next workspaces start from."""
     templates = _Folder()
     trash = _Folder()
     """What is renamed into here is deleted by maintenance."""

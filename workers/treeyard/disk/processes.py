@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +16,16 @@ class Occupant:
     folder: Path
     started: float
     """With `pid`, it tells this process from a later one that has the same number."""
+
+
+def is_occupied(root: Path) -> bool:
+    """As `occupants`, but quick enough for a task's path. For Linux."""
+    inside = f"{root.resolve()}/"
+    for pid in filter(str.isdecimal, os.listdir("/proc")):
+        with suppress(OSError):
+            if f"{os.readlink(f'/proc/{pid}/cwd')}/".startswith(inside):
+                return True
+    return False
 
 
 def occupants(roots: Iterable[Path]) -> dict[Path, list[Occupant]]:

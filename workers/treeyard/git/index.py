@@ -8,32 +8,53 @@ import hashlib
 import os
 import struct
 import time
+from collections.abc import Collection
 from pathlib import Path
 
+BACKDATE_NS = 2 * 10**9
+"""A file whose mtime is this far back is older than the index, in whole seconds."""
 _HEADER = struct.Struct(">4sII")
 _STAT = struct.Struct(">10I")
 _WORD = 0xFFFFFFFF
-_BACKDATE_NS = 2 * 10**9
 
 
-def refresh_unread(index: Path, work: Path, commit: str, owner: tuple[int, int], *, backdate: bool) -> None:
-    """`index` is as `read-tree` wrote it for `commit`. `owner` is the user and group that git will see."""
+def refresh_entries(
+    index: Path,
+    work: Path,
+    commit: str,
+    owner: tuple[int, int],
+    only: Collection[str] | None = None,
+    *,
+    backdate: bool = False,
+) -> list[str]:
+    """`index` is as `read-tree` wrote it for `commit`. `owner` is the user and group that git will see.
+
+    Returns the paths whose ctime is in the present second, or the one before.
+    """
     size = len(commit) // 2
-    data = bytearray(index.read_bytes()[:-size])
+    data = index.read_bytes()
     _, version, count = _HEADER.unpack_from(data)
     if version != 2:
-        return
-    earlier = time.time_ns() - _BACKDATE_NS
-    root, start = bytes(work) + b"/", _HEADER.size
+        return []
+    edited = bytearray(data[:-size])
+    earlier, lately = time.time_ns() - BACKDATE_NS, struct.pack(">I", (int(time.time()) - 1) & _WORD)
+    chosen, recent = None if only is None else set(map(os.fsencode, only)), []
+    root, start, fixed = bytes(work) + b"/", _HEADER.size, _STAT.size + size + 2
     for _ in range(count):
-        name = start + _STAT.size + size + 2
-        end = data.index(0, name)
-        path = root + data[name:end]
-        if backdate:
-            os.utime(path, ns=(earlier, earlier), follow_symlinks=False)
-        seen = os.lstat(path)
-        mode, length = _STAT.unpack_from(data, start)[6], seen.st_size & _WORD
-        times = (*divmod(seen.st_ctime_ns, 10**9), *divmod(seen.st_mtime_ns, 10**9))
-        _STAT.pack_into(data, start, *times, seen.st_dev & _WORD, seen.st_ino & _WORD, mode, *owner, length)
-        start += (end - start + 8) // 8 * 8
-    index.write_bytes(data + hashlib.new("sha1" if size == 20 else "sha256", data).digest())
+        end = data.index(0, start + fixed)
+        name = data[start + fixed : end]
+        if chosen is None or name in chosen:
+            if backdate:
+                os.utime(root + name, ns=(earlier, earlier), follow_symlinks=False)
+            seen = os.lstat(root + name)
+            mode, length = _STAT.unpack_from(data, start)[6], seen.st_size & _WORD
+            times = (*divmod(seen.st_ctime_ns, 10**9), *divmod(seen.st_mtime_ns, 10**9))
+            identity = (seen.st_dev & _WORD, seen.st_ino & _WORD)
+            _STAT.pack_into(edited, start, *times, *identity, mode, *owner, length)
+        if edited[start : start + 4] >= lately:
+            recent.append(os.fsdecode(name))
+        start += (end - start + 8) & ~7
+    # A new file: ext4 flushes at once one that is truncated and written again.
+    index.unlink()
+    index.write_bytes(edited + hashlib.new("sha1" if size == 20 else "sha256", edited).digest())
+    return recent

@@ -8,7 +8,7 @@ from treeyard.base.locks import try_lock
 from treeyard.disk.processes import occupants
 from treeyard.maintenance.duty import DutyContext
 from treeyard.templates.seed import SeedRecord
-from treeyard.workspace.lifecycle import held
+from treeyard.workspace.lifecycle import discard, held
 from treeyard.workspace.sandboxed_git import ignored_in
 from treeyard.workspace.workspace import RECORD, SET_ASIDE, WorkspaceRecord, is_owned_by
 from treeyard_queue.task import Task
@@ -39,6 +39,8 @@ def discard_where(duty: DutyContext, verdict: WhyDiscard) -> None:
                         "in_use", f"{root} is kept while {present[0].name} ({present[0].pid}) is in it."
                     )
                     continue
+                if reason in ("landed", "published") and not duty.dry_run:
+                    discard(duty.home, root)
                 duty.discard(root, reason)
                 if task and not duty.dry_run:
                     duty.store.forget_workspace(task.id, duty.home.host)

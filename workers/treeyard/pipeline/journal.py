@@ -10,11 +10,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import psutil
 from pydantic import BaseModel, ConfigDict
 
 from treeyard.agents import Outcome
 from treeyard.base import process
+from treeyard.base.boot import this_boot
 from treeyard.base.stored import Stored
 
 JOURNAL = "journal.json"
@@ -53,10 +53,6 @@ class Journal(Stored):
 
 WORTH_KEEPING = 5
 """Seconds of an agent's time."""
-
-
-def this_boot() -> str:
-    return Path("/proc/sys/kernel/random/boot_id").read_text() if psutil.LINUX else str(psutil.boot_time())
 
 
 def flush(root: Path, journal: Journal) -> None:

@@ -3,6 +3,7 @@
 import re
 
 from treeyard.agents import Outcome
+from treeyard.base.boot import this_boot
 from treeyard.base.faults import Fatal, MustWait, WorkFailed
 from treeyard.gates.diagnosis import advice
 from treeyard.git.globs import Globs
@@ -10,7 +11,7 @@ from treeyard.git.landed import Landed
 from treeyard.git.merge import CONFLICT_NOTICE
 from treeyard.git.submodule_store import share_stores
 from treeyard.pipeline.attempt import Attempt
-from treeyard.pipeline.journal import JOURNAL, AgentRun, Journal, this_boot
+from treeyard.pipeline.journal import JOURNAL, AgentRun, Journal
 from treeyard.templates.seed import seed
 from treeyard.workspace.checkout import check_out, mark_unchanged
 from treeyard.workspace.lifecycle import set_aside
@@ -46,9 +47,7 @@ def provision(attempt: Attempt) -> None:
     acquire(workspace)
     # Before any other command where it can be, since a warm build's timestamps fit only untouched files.
     seeding = _seed(attempt) if fresh else None
-    repo = attempt.context.repo
-    if fresh and mark_unchanged(workspace, backdate=not (repo.setup or repo.warm)):
-        attempt.collector.note_unread_files()
+    attempt.collector.note_unread_files(mark_unchanged(workspace))
     _move(attempt)
     claim.progress(workspace=str(workspace.work), seeding=seeding or _seed(attempt))
 

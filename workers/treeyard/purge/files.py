@@ -14,6 +14,7 @@ from treeyard.base.home import Home
 from treeyard.base.tree import delete, names_in, walk
 from treeyard.disk.transfer import throw_away
 from treeyard.settings.live import Applied
+from treeyard.workspace.spares import NAME as SPARE
 
 Test = Callable[[Path], bool]
 
@@ -64,6 +65,7 @@ def _is_of_run(path: Path) -> bool:
 IN_FOLDERS: dict[str, Test] = {
     "workspaces": _is_workspace,
     "scratch": _named(r"scratch-[0-9a-f]{16}"),
+    "spares": _named(SPARE.pattern),
     "templates": _named(r"[0-9a-f]{20}-[0-9a-f]{8}-[0-9a-f]{4}"),
     "mirrors": _named(r"[0-9a-f]{16}\.[\w.-]+|draft-\w{8}"),
     "logs": _holds_only(r"(task|raw)\.log(\.\d)?"),

@@ -41,7 +41,7 @@ def build(scratch: Workspace, output: Output, earlier: Template | None = None) -
     context = scratch.context
     if earlier:
         copy(earlier.tree, scratch.work, earlier.manifest.paths)
-        align_to(earlier, scratch.work, files)
+        align_to(earlier, scratch.pristine)
     built = install(scratch, commit, files, Tags.in_workspace(scratch, commit), output, earlier)
     built.tree.mkdir()
     for path in built.manifest.paths:

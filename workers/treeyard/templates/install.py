@@ -52,6 +52,8 @@ def install(
     Given an `earlier` template, whose outputs are already in the worktree, only `warm` runs.
     """
     context, folder = workspace.context, workspace.root / PRIVATE
+    if workspace.pristine and not earlier:
+        workspace.pristine.date({})
     downloads_since = _prepare(workspace, earlier)
     snapshot.take_snapshot(workspace, commit, files)
     try:

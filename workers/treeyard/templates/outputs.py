@@ -15,6 +15,7 @@ from treeyard.templates.snapshot import exclude_rules
 from treeyard.templates.template import Template
 from treeyard.workspace import Workspace
 from treeyard.workspace.git_dir import EXCLUDES
+from treeyard.workspace.pristine import Pristine
 from treeyard.workspace.sandboxed_git import ignored_in
 
 HOMES = ("home", "agent-home")
@@ -76,11 +77,11 @@ def _uncover(upper: Path, paths: Iterable[str]) -> None:
                 os.removexattr(folder, f"{namespace}.overlay.opaque")
 
 
-def align_to(template: Template, work: Path, files: Listing) -> None:
-    """For a worktree that is known to hold `files` exactly."""
-    sources = template.sources
-    changed = _differing(sources.files, files) if template.manifest.builds else ()
-    align(work, sources.mtimes, changed, _built_ns(template))
+def align_to(template: Template, pristine: Pristine) -> None:
+    """Files that are as the outputs' sources were get their mtimes. All others are newer than the outputs."""
+    sources, after = template.sources, _built_ns(template) + 1
+    changed = _differing(sources.files, pristine.files) if template.manifest.builds else ()
+    pristine.date(sources.mtimes | dict.fromkeys(with_parents(changed), max(time.time_ns(), after)), after)
 
 
 def outdate_changes(template: Template, work: Path, files: Listing) -> None:

@@ -193,8 +193,8 @@ def _seed_anew(request: SeedRequest, seeded: SeedRecord, target: str | None) -> 
             template, why = None, "the worktree has files of its own where the template's belong"
     if template is None:
         method, template = "setup", _install_here(request)
-    elif request.fresh:
-        outputs.align_to(template, workspace.work, request.files)
+    elif request.fresh and workspace.pristine:
+        outputs.align_to(template, workspace.pristine)
     elif template.manifest.builds:
         outputs.outdate(template, workspace.work, request.files)
     outputs.fill_homes(workspace, template, seeded.home_paths)

@@ -1,20 +1,25 @@
 """A private git directory that borrows the mirror's objects, and its worktree."""
 
-from pathlib import Path
+import time
+from collections.abc import Collection
 from secrets import token_hex
 
+from treeyard.base.faults import Transient
+from treeyard.disk.inventory import Inventory
 from treeyard.disk.transfer import throw_away
-from treeyard.git.index import refresh_unread
+from treeyard.git.index import BACKDATE_NS, refresh_entries
 from treeyard.git.lfs import LfsRemote
-from treeyard.git.mirror import Mirror
-from treeyard.git.objects import Listing, parse_listing
+from treeyard.git.objects import parse_listing
 from treeyard.git.repository import Repository
 from treeyard.git.tags import packed_tags
 from treeyard.hooks.env_file import ENV_FILE
+from treeyard.workspace import submodules
 from treeyard.workspace.git_dir import TAGS, write_git_dir
-from treeyard.workspace.large_files import POINTERS_ONLY, fill_large_files
-from treeyard.workspace.submodules import fill_submodules
-from treeyard.workspace.workspace import FOLDERS, RECORD, Pristine, Workspace, WorkspaceRecord
+from treeyard.workspace.large_files import POINTERS_ONLY, fill_large_files, has_large_files
+from treeyard.workspace.pristine import Pristine
+from treeyard.workspace.reuse import TAKEN, fill_from_spare, kind_of_checkout
+from treeyard.workspace.spares import KIND, NOTES
+from treeyard.workspace.workspace import FOLDERS, RECORD, Workspace, WorkspaceRecord
 
 _CHECK_OUT = "git -c checkout.workers=0 read-tree --reset -u HEAD; exec git ls-tree -r -z HEAD"
 
@@ -30,33 +35,55 @@ def check_out(
     if workspace.exists:
         return
     context, root = workspace.context, workspace.root
-    for name in (*FOLDERS, "objects"):
-        throw_away(context.home, root / name)
-    for name in FOLDERS:
-        (root / name).mkdir(parents=True)
-    files = _fill(root, context.mirror, commit, branch, target or commit)
-    fill_large_files(workspace, LfsRemote.of(context.mirror), commit, files)
-    files = fill_submodules(workspace, commit, files)
+    kind, not_before = kind_of_checkout(context), _earliest_date(workspace)
+    _lay_out(workspace, commit, branch, target or commit)
+    try:
+        reused = fill_from_spare(context, root, kind) if kind else None
+    except (OSError, Transient):
+        reused = None
+        _lay_out(workspace, commit, branch, target or commit)
+    if reused:
+        pristine = Pristine(context, root, commit, reused[0])
+        _complete(workspace, pristine, reused[1])
+    else:
+        files = parse_listing(Repository(workspace.work).script(_CHECK_OUT, env=POINTERS_ONLY).stdout)
+        inventory = Inventory.of_empty(workspace.work, max(not_before, time.time_ns() - BACKDATE_NS))
+        inventory.large_files = has_large_files(workspace.work, files)
+        pristine = Pristine(context, root, commit, inventory, files)
+        _complete(workspace, pristine, files.keys())
+    # Where a template is about to set the dates, it would be wasteful to undo the last one's first.
+    if not (context.repo.setup or context.repo.warm) or pristine.inventory.date < not_before:
+        pristine.inventory.redate(workspace.work, pristine.date_from(not_before), {})
+    if kind:
+        (root / NOTES).mkdir()
+        (root / NOTES / KIND).write_text(kind)
+    pristine.record()
+    tracks_env_file = pristine.inventory.holds(ENV_FILE) or ENV_FILE in pristine.inventory.absent
     record = WorkspaceRecord(
-        repo=context.name, commit=commit, secret=token_hex(24), owner=owner, tracks_env_file=ENV_FILE in files
+        repo=context.name, commit=commit, secret=token_hex(24), owner=owner, tracks_env_file=tracks_env_file
     )
     record.save(root / RECORD)
-    workspace.pristine = Pristine(commit, files)
+    workspace.pristine = pristine
 
 
-def mark_unchanged(workspace: Workspace, *, backdate: bool) -> bool:
-    """Spare git from hashing a checkout in which no command has run. Returns whether it is one.
-
-    Not `backdate` where a template has set the mtimes.
-    """
-    if pristine := workspace.pristine:
+def mark_unchanged(workspace: Workspace) -> list[str]:
+    """Before a task's first command. Returns the files in which git could now miss a change, as paths."""
+    if not (pristine := workspace.pristine):
+        return []
+    if workspace.context.repo.hooks.acquire:
+        # What the hook did to tracked files is no part of the task's change.
         index, owner = workspace.root / "git" / "index", workspace.context.sandbox.owner
-        refresh_unread(index, workspace.work, pristine.commit, owner, backdate=backdate)
-    return pristine is not None
+        return refresh_entries(index, workspace.work, pristine.commit, owner)
+    return pristine.just_changed
 
 
-def _fill(root: Path, mirror: Mirror, commit: str, branch: str, target: str) -> Listing:
-    """No agent has been here yet, so git runs on the host."""
+def _lay_out(workspace: Workspace, commit: str, branch: str, target: str) -> None:
+    """All but the worktree's files and the index. No agent has been here yet, so git may run on the host."""
+    root, mirror = workspace.root, workspace.context.mirror
+    for name in (*FOLDERS, "objects", NOTES, TAKEN, submodules.RECORD) if root.exists() else ():
+        throw_away(workspace.context.home, root / name)
+    for name in FOLDERS:
+        (root / name).mkdir(parents=True)
     (root / "objects").symlink_to(mirror.objects)
     write_git_dir(root / "git", mirror, branch, commit, target)
     (root / "git" / "objects" / "info" / "alternates").write_text("../../objects\n")
@@ -64,4 +91,23 @@ def _fill(root: Path, mirror: Mirror, commit: str, branch: str, target: str) -> 
         (root / "inbox" / TAGS).write_bytes(tags)
         (root / "git" / "packed-refs").write_bytes(tags)
     (root / "work" / ".git").write_text("gitdir: ../git\n")
-    return parse_listing(Repository(root / "work").script(_CHECK_OUT, env=POINTERS_ONLY).stdout)
+
+
+def _complete(workspace: Workspace, pristine: Pristine, written: Collection[str]) -> None:
+    """Fill in what git left as pointers and empty folders among the paths that it wrote."""
+    if pristine.inventory.large_files:
+        remote = LfsRemote.of(workspace.context.mirror)
+        fill_large_files(workspace, remote, pristine.commit, pristine.files, only=written)
+    pristine.inventory.add(workspace.work, written)
+    if pristine.inventory.absent:
+        pristine.listing = submodules.fill_submodules(workspace, pristine.commit, pristine.files)
+
+
+def _earliest_date(workspace: Workspace) -> int:
+    """A build cache that outlives workspaces may go by mtimes. Files must then be newer than all that it holds."""
+    context = workspace.context
+    if context.sandbox.fixed_paths and not context.settings.sandbox.writable:
+        return 0
+    # Git hashes again each file that is as new as its index, and it is in a task's workspace that git is busy.
+    for_task = workspace.root.parent == context.home.workspaces
+    return time.time_ns() - BACKDATE_NS * (for_task and not (context.repo.setup or context.repo.warm))

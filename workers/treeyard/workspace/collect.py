@@ -3,6 +3,7 @@
 import os
 import stat
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +15,7 @@ from treeyard.disk.space import disk_full, disk_is_to_blame
 from treeyard.git.lfs import LfsRemote
 from treeyard.git.lfs_pointers import pointers_added
 from treeyard.git.objects import list_files
-from treeyard.git.repository import TIMEOUT
+from treeyard.git.repository import TIMEOUT, join_nul
 from treeyard.git.tags import packed_tags
 from treeyard.workspace.git_dir import TAGS, given_tags, target_refs, write_git_dir
 from treeyard.workspace.large_files import fetch_large_files
@@ -24,6 +25,8 @@ from treeyard.workspace.workspace import Workspace
 _SCRIPT = Path(__file__).with_suffix(".sh").read_text()
 _GATED = "gated"
 _FOR_EVER = 2**33
+_MOST_NAMED = 1000
+"""With more, `collect.sh` is given no names, and looks at every file."""
 
 
 @dataclass(frozen=True)
@@ -57,12 +60,15 @@ class Collector:
         submodules.follow_index()
         return conflicts
 
-    def note_unread_files(self) -> None:
-        """Mark the second in which git, which counts whole seconds, could miss a file copied with its times."""
-        now = time.time()
-        for name, when in (("vouched", now), ("vouched-until", now + 1)):
-            (self.workspace.root / "outbox" / name).touch()
-            os.utime(self.workspace.root / "outbox" / name, (when, when))
+    def note_unread_files(self, paths: Sequence[str]) -> None:
+        """Mark the second in which git, which counts whole seconds, could miss a copy over one of these files."""
+        if not paths:
+            return
+        outbox, now = self.workspace.root / "outbox", time.time()
+        named = [f"./{path}" for path in paths] if len(paths) <= _MOST_NAMED else []
+        for name, when, text in (("vouched", now, join_nul(named)), ("vouched-until", now + 1, b"")):
+            (outbox / name).write_bytes(text)
+            os.utime(outbox / name, (when, when))
 
     def mark_gating(self, *, over: bool) -> None:
         """What changes between the two calls is the gates' doing, and no part of the work."""

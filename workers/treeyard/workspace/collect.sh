@@ -79,9 +79,11 @@ add_files() {
     [ -z "$lfs" ] || store_by_new_rules
 }
 
-# Git does not read a file again when its rule goes, so what has left LFS would stay a pointer, for good.
+# Git does not read a file again when its rule goes or `git mv` moves it, so what has left LFS would stay a pointer.
 store_by_new_rules() (
     export GIT_DIR="$safe" GIT_OBJECT_DIRECTORY="$own/objects" GIT_INDEX_FILE="$own/index"
+    git diff-index --cached -z --name-only --no-renames --diff-filter=AM "$onto" >"$safe/changed"
+    xargs -0 -r git add --renormalize -- <"$safe/changed"
     GIT_LITERAL_PATHSPECS=0 git diff-index --cached --name-only "$onto" -- ':(glob)**/.gitattributes' >"$safe/rules"
     [ -s "$safe/rules" ] || return 0
     git grep --cached -lz '^version https://git-lfs\.github\.com/spec/' >"$safe/pointers" || [ $? = 1 ]
@@ -95,8 +97,9 @@ collect() {
     head=$(theirs rev-parse -q --verify 'HEAD^{commit}') || head=$onto
     tip=$(theirs rev-parse -q --verify "refs/heads/$branch^{commit}") || tip=$onto
     if [ -f "$outbox/vouched-until" ]; then
-        find . -type f -cnewer "$outbox/vouched" ! -cnewer "$outbox/vouched-until" ! -newer "$outbox/vouched" \
-            -exec touch {} + 2>/dev/null || true
+        xargs -0 sh -c '[ $# != 0 ] || set .
+            exec find "$@" -type f -cnewer "$0" ! -cnewer "$0-until" ! -newer "$0" -exec touch {} +' \
+            "$outbox/vouched" <"$outbox/vouched" 2>/dev/null || true
         rm "$outbox/vouched-until"
     fi
     # An edit counts even if git was told to overlook the file. One that a sparse checkout hides is no deletion.

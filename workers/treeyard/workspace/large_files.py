@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from collections.abc import Collection
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,7 +10,7 @@ from pathlib import Path
 from treeyard.base.faults import transient
 from treeyard.base.tree import open_file
 from treeyard.disk.clone import clone, supports_reflinks
-from treeyard.git.index import refresh_unread
+from treeyard.git.index import refresh_entries
 from treeyard.git.lfs import STORE, LfsRemote, holds, put, transfer
 from treeyard.git.lfs_pointers import (
     Pointer,
@@ -37,17 +38,32 @@ def fetch_large_files(remote: LfsRemote, commit: str, files: Listing, path: str 
     return pointers
 
 
+def has_large_files(work: Path, files: Listing) -> bool:
+    """For a fresh checkout of `files`."""
+    return mention_lfs((work / name).read_bytes() for name in attribute_files(files))
+
+
 def fill_large_files(
-    workspace: Workspace, remote: LfsRemote, commit: str, files: Listing, path: str = "", git_dir: str = ""
+    workspace: Workspace,
+    remote: LfsRemote,
+    commit: str,
+    files: Listing,
+    path: str = "",
+    git_dir: str = "",
+    *,
+    only: Collection[str],
 ) -> None:
-    """Replace the pointers of a fresh checkout, or of its submodule at `path`. No command has run there."""
+    """Replace the pointers at `only` these paths of a checkout, or of its submodule at `path`.
+
+    No command has run there.
+    """
     root = workspace.root
     work, own = root / "work" / path, root / "git" / git_dir
-    if not mention_lfs((work / name).read_bytes() for name in attribute_files(files)):
-        return
     pointers = fetch_large_files(remote, commit, files, path)
     sharing = supports_reflinks(root)
     for name, pointer in pointers.items():
+        if name not in only:
+            continue
         link = own / STORE / pointer.file
         if sharing:
             clone(remote.store, own / STORE, [pointer.file])
@@ -60,7 +76,8 @@ def fill_large_files(
         link = own / STORE / pointer.file
         link.parent.mkdir(parents=True, exist_ok=True)
         link.symlink_to(os.path.relpath(root / "objects" / STORE / pointer.file, link.parent))
-    refresh_unread(own / "index", work, commit, workspace.context.sandbox.owner, backdate=True)
+    if path:
+        refresh_entries(own / "index", work, commit, workspace.context.sandbox.owner, backdate=True)
 
 
 @dataclass

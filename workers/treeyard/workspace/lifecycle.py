@@ -17,7 +17,8 @@ from treeyard.base.locks import Lock, folder_lock_file, try_lock, wait_for_lock
 from treeyard.disk.transfer import throw_away
 from treeyard.workspace.checkout import check_out
 from treeyard.workspace.context import RepoContext
-from treeyard.workspace.resources import acquire, release
+from treeyard.workspace.resources import acquire, release, release_file
+from treeyard.workspace.spares import keep_as_spare
 from treeyard.workspace.workspace import RECORD, SET_ASIDE, Workspace, is_owned_by
 from treeyard_queue.task import Task
 
@@ -81,7 +82,7 @@ def scratch_workspace(
             yield workspace
         finally:
             release(workspace)
-            throw_away(context.home, root)
+            discard(context.home, root)
 
 
 def set_aside(workspace: Workspace) -> Path:
@@ -98,8 +99,19 @@ def discard_landed(home: Home, task: Task) -> bool:
     if not root.exists() or not is_owned_by(root, task) or (lock := try_lock(home, root)) is None:
         return False
     with lock:
-        throw_away(home, root)
+        discard(home, root)
     return True
+
+
+def discard(home: Home, root: Path) -> None:
+    """For a workspace that holds nobody's work, and whose lock is held. Its checkout may become a spare."""
+    with suppress(OSError):
+        # Without its record it is started afresh, should we die before it is gone.
+        (root / RECORD).unlink()
+        # Until `release` has succeeded, what `acquire` started may be writing there.
+        if not release_file(home, root).exists():
+            keep_as_spare(home, root)
+    throw_away(home, root)
 
 
 def _kill_stale_holder(home: Home, root: Path, guard: LeaseGuard) -> None:

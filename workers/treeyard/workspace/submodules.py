@@ -14,7 +14,7 @@ from treeyard.base.stored import Stored
 from treeyard.git.objects import Listing, list_files, read_objects
 from treeyard.git.submodule_store import SubmoduleStore
 from treeyard.git.submodules import Submodule, gitlinks, submodules_at, submodules_of, with_submodule_files
-from treeyard.workspace.large_files import fetch_large_files, fill_large_files
+from treeyard.workspace.large_files import fetch_large_files, fill_large_files, has_large_files
 from treeyard.workspace.submodule_steps import Found, Placed, Steps
 from treeyard.workspace.workspace import Workspace
 
@@ -29,14 +29,13 @@ class SubmoduleRecord(Stored):
 def fill_submodules(workspace: Workspace, commit: str, files: Listing) -> Listing:
     """In a fresh checkout of `commit`, which has `files`. Returns all that the worktree then holds."""
     mirror = workspace.context.mirror
-    (workspace.root / RECORD).unlink(missing_ok=True)
     if modules := submodules_at(mirror, mirror.git, commit, files):
         placed = [Placed.of(module) for module in modules]
         Steps(workspace, placed).fill_fresh()
         for module in modules:
-            if module.store and module.files:
+            if module.store and (own := module.files) and has_large_files(workspace.work / module.path, own):
                 remote = module.store.large_files(module.trusted)
-                fill_large_files(workspace, remote, module.commit, module.files, module.path, module.git_dir)
+                fill_large_files(workspace, remote, module.commit, own, module.path, module.git_dir, only=own)
         SubmoduleRecord(modules=tuple(map(_filled, placed))).save(workspace.root / RECORD)
     return with_submodule_files(files, modules)
 

@@ -11,14 +11,16 @@ from typing import Literal
 
 from pydantic import Field
 
+from treeyard.base.faults import Transient
 from treeyard.base.lease_guard import LeaseGuard
 from treeyard.base.locks import Lock, wait_for_lock
 from treeyard.base.secrecy import secrets_in
 from treeyard.base.stored import Stored
-from treeyard.git.objects import Listing
 from treeyard.sandbox import Exit, Job, Mount, Output
 from treeyard.workspace.context import RepoContext
 from treeyard.workspace.disk_use import DiskUse
+from treeyard.workspace.pristine import Pristine
+from treeyard.workspace.spares import rule_out_reuse
 from treeyard_queue.task import Task
 
 RECORD = "workspace.json"
@@ -57,14 +59,6 @@ Role = Literal["agent", "gate", "setup", "git"]
 FOLDERS = ("work", "git", "tmp", "home", "agent-home", "inbox", "outbox")
 PRIVATE = "private"
 """The folder that has the HOME, TMPDIR and git directory of `setup`. It becomes the workspace's own template."""
-
-
-@dataclass(frozen=True)
-class Pristine:
-    """What a worktree holds exactly, because it was just checked out and no command has run in it."""
-
-    commit: str
-    files: Listing
 
 
 @dataclass(frozen=True)
@@ -173,9 +167,14 @@ class Workspace:
         )
         locks = (*self.guard.locks, *(pin.fileno() for pin in self._pins.values()))
         with self.disk_use.metered(role) as check:
-            return self.context.sandbox.run(
-                replace(job, check=check), replace(self.guard, locks=locks), output
-            )
+            try:
+                return self.context.sandbox.run(
+                    replace(job, check=check), replace(self.guard, locks=locks), output
+                )
+            except Transient:
+                # If the keeper was killed, nobody saw the last of the command's processes end.
+                rule_out_reuse(self.root)
+                raise
 
     @property
     def _checkout(self) -> Path | None:

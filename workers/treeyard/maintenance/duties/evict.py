@@ -1,6 +1,7 @@
-"""Taking reconstructible folders from idle workspaces, and unused templates when space is short."""
+"""Taking reconstructible folders from idle workspaces, and spares and unused templates when space is short."""
 
 import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -17,14 +18,17 @@ from treeyard.maintenance.kept import kept_workspaces, reconstructible_in
 from treeyard.templates.seed import note_eviction
 from treeyard.templates.template import shared_templates
 from treeyard.workspace.disk_use import shortage_of, space_for_tasks
+from treeyard.workspace.spares import MOST, spares_of
 from treeyard.workspace.workspace import RECORD, last_used
 
+_QUIET_SPARES = 2
 _BARE = "bare"
 """Marks a workspace in which nothing was left to evict, which saves asking git again every minute."""
 
 
 def run(duty: DutyContext) -> None:
     home, disk = duty.home, duty.settings.disk
+    _discard_spares(duty, low=space_on(home.path, disk.floor).low)
     if space_on(home.path, disk.floor).low and not duty.dry_run:
         trash.run(duty)
     low, now = space_on(home.path, disk.floor).low, time.time()
@@ -47,6 +51,20 @@ def run(duty: DutyContext) -> None:
     if space_for_tasks(duty.settings).low and not duty.dry_run:
         shortage = shortage_of(duty.settings, space_on(home.path, disk.floor))
         duty.note("disk_budget", f"The disk is below the floor, so this host claims no tasks. {shortage}")
+
+
+def _discard_spares(duty: DutyContext, *, low: bool) -> None:
+    """A busy repo keeps as many as may be needed at once, and a quiet one enough for a task and its gate run."""
+    settings, now = duty.settings, time.time()
+    busiest = {c.mirror.path.stem: settings.workers + c.repo.sweep_parallel for c in duty.repos.values()}
+    newer: Counter[str] = Counter()
+    for spare in spares_of(duty.home):
+        idle = abs(now - spare.since)
+        most = min(busiest.get(spare.mirror, 0), _QUIET_SPARES if idle >= MIN_IDLE else MOST)
+        if low or idle >= settings.disk.idle_ttl or newer[spare.mirror] >= most:
+            with duty.noting_errors(spare.folder):
+                duty.discard(spare.folder, "spare")
+        newer[spare.mirror] += 1
 
 
 def _known_bare(root: Path) -> bool:

@@ -8,12 +8,16 @@ from treeyard.base.locks import hold
 from treeyard.base.tree import delete, size_of
 from treeyard.disk.processes import occupants
 from treeyard.maintenance.duty import DutyContext
+from treeyard.workspace.spares import clean_spares
 
 AT_ONCE = 8
 """Deleting mostly waits for the disk."""
 
 
 def run(duty: DutyContext) -> None:
+    with duty.noting_errors(duty.home.spares):
+        if not duty.dry_run:
+            clean_spares(duty.home)
     # Not an executor, whose threads would keep a supervisor that has given up on them from exiting.
     with hold(duty.home.run / "trash.lock"), ThreadPool(AT_ONCE) as pool:
         found = occupants(sorted(duty.home.trash.iterdir()))

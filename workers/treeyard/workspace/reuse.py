@@ -1,0 +1,69 @@
+"""Filling a new worktree from a spare: its untouched files are moved in, and git writes the rest."""
+
+import hashlib
+import os
+import shutil
+from pathlib import Path
+
+from treeyard.base.boot import this_boot
+from treeyard.disk.inventory import FORMAT, Inventory, keeps_exact_ctimes
+from treeyard.disk.transfer import throw_away
+from treeyard.git.repository import Repository, join_nul, split_nul
+from treeyard.workspace.context import RepoContext
+from treeyard.workspace.large_files import POINTERS_ONLY
+from treeyard.workspace.spares import INDEX, INVENTORY, take_spare
+
+TAKEN = "spare"
+"""Where a workspace has the spare while it takes files from it."""
+_DIFFERENCE = "diff-index --cached -R -z --name-status --no-renames --ignore-submodules=none HEAD --"
+_MOVE_ON = "git read-tree -m -i HEAD; exec git -c checkout.workers=0 checkout-index -f -z --stdin"
+
+
+def kind_of_checkout(context: RepoContext) -> str | None:
+    """Only a spare of the same kind can be used. None where nothing could be proved about one.
+
+    Without the sandbox, a command can reach the inventory, and can leave a process behind.
+    """
+    if not (context.sandbox.fixed_paths and keeps_exact_ctimes(context.home.spares)):
+        return None
+    conventions = context.mirror.conventions
+    recipe = [
+        FORMAT,
+        # After a power cut, a file may have its noted ctime and not its content.
+        this_boot(),
+        context.sandbox.owner,
+        conventions.settings,
+        conventions.local_attributes,
+        conventions.global_attributes,
+        [found and os.stat(found).st_ctime_ns for found in map(shutil.which, ("git", "git-lfs"))],
+    ]
+    return f"{context.mirror.path.stem}-{hashlib.sha256(ascii(recipe).encode()).hexdigest()[:16]}"
+
+
+def fill_from_spare(context: RepoContext, root: Path, kind: str) -> tuple[Inventory, set[str]] | None:
+    """Make the empty worktree hold its `HEAD`. Returns what came from the spare, and what git wrote.
+
+    None if there is no spare that fits. After an error, the worktree and its index may hold anything.
+    """
+    taken, index, git = root / TAKEN, root / "git" / "index", Repository(root / "work")
+    if not (spare := take_spare(context.home, kind, taken)):
+        return None
+    try:
+        inventory = Inventory.load(taken / INVENTORY)
+        (taken / INDEX).rename(index)
+        fields = split_nul(git(*_DIFFERENCE.split()).stdout)
+        changes = dict(zip(fields[1::2], fields[::2], strict=True))
+        # Attributes decide how other files are written.
+        if any(path.lower().endswith(".gitattributes") for path in changes):
+            index.unlink()
+            return None
+        # No command has seen a clean one since its files were surveyed.
+        trusted = spare.clean and not inventory.touched(taken / "work", folders_only=True)
+        touched = set() if trusted else inventory.touched(taken / "work")
+        inventory.move_rest(taken / "work", root / "work", touched | changes.keys())
+    finally:
+        throw_away(context.home, taken)
+    written = {path for path in inventory.absent | changes.keys() if changes.get(path) != "D"}
+    if changes or written:
+        git.script(_MOVE_ON, stdin=join_nul(sorted(written)), env=POINTERS_ONLY)
+    return inventory, written
