@@ -4,6 +4,8 @@ import shutil
 
 import pytest
 
+from treeyard.cli.invocation import last_good_settings
+from treeyard.cli.options import given
 from treeyard.settings import load_settings
 from treeyard.settings.homes import use
 from treeyard.settings.live import LiveConfig, apply, last_good
@@ -182,3 +184,13 @@ def test_a_project_that_moves_while_it_runs_is_told_what_to_do(host):
     assert load_settings(moved).state == host.live.settings.state
     assert host.codes == ["config_pending"]
     assert f"has moved to {moved}" in host.live.notices[0].message
+
+
+def test_a_redis_url_in_the_environment_does_not_hide_the_fleet_whose_config_is_gone(host, monkeypatch):
+    monkeypatch.setenv("TREEYARD_REDIS_URL", "redis://127.0.0.1:1")
+    monkeypatch.chdir(host.file.parent)
+    monkeypatch.setattr(given, "config", None)
+    host.file.unlink()
+    assert last_good_settings().state == host.live.settings.state
+    host.lock.close()
+    assert last_good_settings().file is None

@@ -32,15 +32,21 @@ def settings(*, apply_all: bool = False) -> "Settings":
 
 def last_good_settings() -> "Settings":
     """For the commands that look or stop, which must work while the config is broken or gone."""
+    from treeyard.settings.homes import is_in_use
     from treeyard.settings.live import last_good
 
     try:
-        return settings()
+        saved = settings()
     except InvalidInput as error:
         if not (found := last_good(given.config)):
             raise
         note(f"{error.message}\nGoing by the last good config.")
         return found
+    # `TREEYARD_REDIS_URL` stands in for a file, but not for that of a fleet which is running.
+    if saved.file is None and (found := last_good(given.config)) and is_in_use(found.state):
+        note(f"{found.file} is gone. Going by the last good config.")
+        return found
+    return saved
 
 
 @contextmanager
