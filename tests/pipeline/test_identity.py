@@ -149,3 +149,29 @@ def test_a_candidate_meets_rules_that_came_after_it(make_inline_yard, tightened,
     if state == "review":
         yard.client.approve("one")
         assert yard.wait("one").state == "landed"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("backed_up", ["review", "failed", "cancelled"])
+def test_after_a_restore_a_task_that_waited_for_a_person_is_recorded_unasked(make_inline_yard, backed_up):
+    yard = make_inline_yard()
+    yard.add("one", "echo entry >> ledger", approve=backed_up != "cancelled")
+    yard.add("two", "echo two > two", after=["one"])
+    yard.add("other", "true")
+    yard.client.cancel("other")
+    if backed_up == "cancelled":
+        yard.client.cancel("one")
+    elif yard.wait("one", "review") and backed_up == "failed":
+        yard.client.reject("one")
+    backup = Backup(yard)
+    if backed_up != "review":
+        yard.client.retry("one")
+    if yard.wait("one", "review").state == "review":
+        yard.client.approve("one")
+    landed = yard.wait("one")
+    backup.restore()
+    yard.save()  # The host starts again.
+
+    yard.work_until(lambda: yard.client.get("two").state == "landed")
+    assert (yard.client.get("one").state, yard.client.get("one").commit) == ("landed", landed.commit)
+    assert (yard.client.get("other").state, yard.landed()) == ("cancelled", ["one", "two"])

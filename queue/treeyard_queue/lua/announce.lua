@@ -23,6 +23,15 @@ for agent, hold in pairs(A.starting and json_hash(key('holds')) or {}) do
 end
 if A.starting then wake_refused({ bad_credentials = true }) end
 local more = route_some()
-for repo in pairs(A.catalog.standings or {}) do issue_sweep_ticket(repo) end
+for repo, own in pairs(A.catalog.standings or {}) do
+  -- Redis may have been restored, so the sweep looks for tasks that wait for a person but have landed since.
+  for _, state in ipairs(own.mismatch and {} or { 'review', 'failed', 'cancelled' }) do
+    if number(R('HGET', key('counts'), repo .. '|' .. state)) > 0 then
+      R('SADD', key('repos'), repo)
+      R('HSET', key('sweep', repo), 'look', 1)
+    end
+  end
+  issue_sweep_ticket(repo)
+end
 issue_task_tickets()
 return { more = more }

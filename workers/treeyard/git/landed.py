@@ -34,7 +34,8 @@ class Landed:
             self._index = file.read()
             last = re.search(r"\n= (\w+)\n\Z", self._index[-100:])
             if not last or last[1] != tip:
-                more = f"\n{self._rows_since(last[1] if last else None)}= {tip}\n"
+                rows = [" ".join(row) for row in landings(mirror, tip, last[1] if last else None)]
+                more = "\n".join(["", *rows, f"= {tip}\n"])
                 file.write(more)
                 self._index += more
 
@@ -45,13 +46,15 @@ class Landed:
                 return str(commit)
         return None
 
-    def _rows_since(self, known: str | None) -> str:
-        logged = self._mirror.git(
-            *("log", "-z", "--format=%H%n%B", "--ignore-missing", "-F", f"--grep={CONTRACT_TRAILER}: "),
-            *(self._tip, *([f"^{known}"] if known else []), "--"),
-        )
-        return "".join(
-            f"{task_id} {contract} {commit}\n"
-            for commit, _, message in (entry.partition("\n") for entry in split_nul(logged.stdout))
-            for task_id, contract in _TRAILERS.findall(message)
-        )
+
+def landings(mirror: Mirror, tip: str, since: str | None) -> list[tuple[str, str, str]]:
+    """The task id, contract digest and commit of each landing in `tip` that `since` lacks, newest first."""
+    logged = mirror.git(
+        *("log", "-z", "--format=%H%n%B", "--ignore-missing", "-F", f"--grep={CONTRACT_TRAILER}: "),
+        *(tip, *([f"^{since}"] if since else []), "--"),
+    )
+    return [
+        (task_id, contract, commit)
+        for commit, _, message in (entry.partition("\n") for entry in split_nul(logged.stdout))
+        for task_id, contract in _TRAILERS.findall(message)
+    ]

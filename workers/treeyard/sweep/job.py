@@ -15,6 +15,7 @@ from treeyard.sweep.landing.branch import report_arrivals
 from treeyard.sweep.memory import SweepMemory
 from treeyard.sweep.planner import horizon
 from treeyard.sweep.pushes import delete_candidates, settle_pushes
+from treeyard.sweep.recheck import recall_landings
 from treeyard.sweep.refusals import Refusals
 from treeyard.sweep.stack import Stack
 from treeyard.sweep.sweeper import Blocked, Sweeper, SweepResult
@@ -75,6 +76,7 @@ def _settle_and_land(sweeper: Sweeper, view: SweepView) -> Iterator[SweepResult]
     refusals = Refusals(sweeper)
     refusals.forget_those_gone()
     yield settle_pushes(sweeper, view.pushes)
+    recall_landings(sweeper)
     # A remote that refuses to delete a ref is not asked for ever.
     answered = delete_candidates(sweeper, view.spent_refs) if view.spent_refs else {}
     sweeper.claim.report(tip=sweeper.tip, deleted_refs=list(answered))

@@ -31,6 +31,8 @@ class SweepMemory(BaseModel):
     """What to tell the operator of the last refusal."""
     outrun: int = 0
     """Trains in a row that were lost because somebody else moved the target."""
+    looked_to: str | None = None
+    """A commit of the target, all of whose landings Redis knows of. A restored Redis has an earlier one."""
 
     @classmethod
     def parse(cls, text: str) -> "SweepMemory":

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from treeyard.gates.links import links_made_to_leave
 from treeyard.gates.review import why_review
 from treeyard.gates.scope import protected_paths, protected_patterns
-from treeyard.git.landed import Landed
+from treeyard.git.landed import Landed, landings
 from treeyard.git.objects import PathChange
 from treeyard.settings.homes import is_in_use
 from treeyard.settings.live import LiveConfig
@@ -23,12 +23,31 @@ def end_those_landed(sweeper: Sweeper, tasks: Sequence[Task]) -> list[Task]:
     landed, others = Landed(sweeper.mirror, sweeper.tip), []
     for task in tasks:
         if commit := landed.commit_of(task):
-            sweeper.note(task.id, f"The target has this task already, as {commit[:10]}.")
-            discard_landed(sweeper.context.home, task)
-            sweeper.claim.found_landed(task, commit)
+            _end_as_landed(sweeper, task, commit)
         else:
             others.append(task)
     return others
+
+
+def recall_landings(sweeper: Sweeper) -> None:
+    """End the tasks that a restored Redis shows as waiting for a person, though they have landed since."""
+    memory = sweeper.memory
+    if memory.looked_to == sweeper.tip:
+        return
+    found = landings(sweeper.mirror, sweeper.tip, memory.looked_to)[::-1]
+    tasks = sweeper.store.tasks(list({task_id for task_id, _, _ in found}))
+    for task_id, digest, commit in found:
+        task = tasks.get(task_id)
+        waits = task and task.repo == sweeper.context.name and task.state in ("review", "failed", "cancelled")
+        if task and waits and task.digest == digest:
+            _end_as_landed(sweeper, tasks.pop(task_id), commit)
+    memory.looked_to = sweeper.tip
+
+
+def _end_as_landed(sweeper: Sweeper, task: Task, commit: str) -> None:
+    sweeper.note(task.id, f"The target has this task already, as {commit[:10]}.")
+    discard_landed(sweeper.context.home, task)
+    sweeper.claim.found_landed(task, commit)
 
 
 class RuleCheck:

@@ -52,6 +52,7 @@ end
 local function sweep_is_wanted(repo)
   local sweep = hash(key('sweep', repo))
   if sweep.holder or number(sweep.rests_until) > NOW then return false end
+  if sweep.look then return true end
   if not control.sweep_paused and R('EXISTS', key('merging', repo)) == 1 then return true end
   return R('EXISTS', key('open-pushes', repo), key('red-waiters', repo), key('awaited', repo),
     key('spent-refs', repo)) > 0
@@ -68,7 +69,9 @@ local function stir_sweep(repo)
   issue_sweep_ticket(repo)
 end
 
+-- A task that has never run has no host.
 local function issue_duty_ticket(host, duty)
+  if not host then return end
   local queue, id = rq_queue('maintenance', host), 'treeyard-' .. host .. '-' .. duty
   for _, waiting in ipairs(R('LRANGE', 'rq:queue:' .. queue, 0, -1)) do
     if waiting:sub(1, #id + 1) == id .. '-' then return end
