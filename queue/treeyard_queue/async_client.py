@@ -8,7 +8,7 @@ from typing import Any, Self, TypeVar, cast
 
 import redis.exceptions
 
-from treeyard_queue import batches, connection, keys, requests, streams, telling
+from treeyard_queue import batches, by_hand, connection, keys, requests, streams, telling
 from treeyard_queue.contract import Contract
 from treeyard_queue.diffs import Diff
 from treeyard_queue.exchanges import Exchange
@@ -123,8 +123,11 @@ class AsyncClient:
     async def cancel(self, task_id: str) -> Task:
         return await self._send(requests.decide("cancel", task_id))
 
-    async def retry(self, task_id: str) -> Task:
-        return await self._send(requests.decide("retry", task_id))
+    async def retry(self, task_id: str, *, no_agent: bool = False) -> Task:
+        return await self._send(requests.decide("retry", task_id, no_agent=no_agent))
+
+    async def submit(self, contract: Contract, bundle: bytes, *, routed: bool = False) -> Task:
+        return await self._send(by_hand.submit(contract, bundle, routed=routed))
 
     async def approve(self, task_id: str, *, change: str | None = None) -> Task:
         return await self._send(requests.decide("review", task_id, approve=True, change=change))

@@ -15,7 +15,7 @@ Entry = dict[str, Any]
 
 
 def enqueue(contracts: Sequence[Contract], *, routed: bool, max_queued: int | None) -> Exchange[list[Task]]:
-    entries = _entries(contracts)
+    entries = entries_for(contracts)
     _refuse_cycles(contracts)
     rules = {"routed": routed, "max_queued": max_queued}
     records: list[Any] = []
@@ -37,7 +37,7 @@ def enqueue(contracts: Sequence[Contract], *, routed: bool, max_queued: int | No
     return [Task.from_record(*pair) for pair in zip(records, contracts, strict=True)]
 
 
-def _entries(contracts: Sequence[Contract]) -> list[Entry]:
+def entries_for(contracts: Sequence[Contract]) -> list[Entry]:
     if len(contracts) > limits.MAX_BATCH:
         raise InvalidInput("too_large", f"A batch holds at most {limits.MAX_BATCH:,} contracts. Split it.")
     ids, entries, size = {contract.id for contract in contracts}, [], 0

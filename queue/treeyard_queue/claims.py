@@ -37,6 +37,8 @@ class Claim:
         self.heard: str | None = None
         """The id of the last of `told` that the work takes account of. The worker keeps it up to date."""
         self._read(reply)
+        self.no_agent = self.task.no_agent
+        """As it was claimed. Should the task be given to its agent meanwhile, that takes a new claim."""
 
     @classmethod
     def take(
@@ -60,11 +62,20 @@ class Claim:
         self.is_last_round = self.task.round - int(record.get("free_rounds", 0)) >= self.contract.rounds
         self.empty_rounds = int(record.get("empty_rounds", 0))
         """Those that changed nothing, since it was last retried or told something."""
+        self.is_last_round |= self.task.no_agent
+        self._submitted_round = int(record.get("submitted_round", 0))
+        self.submitted_heard: str | None = record.get("submitted_heard")
+        """The last of `told` from before the commits were submitted, which they take the place of."""
         self.rebases = int(record.get("rebases", 0))
         """How often the task has been asked to move to the newest target."""
         self.spent_usd = self.task.usage.get("cost_usd", 0) - float(record.get("budget_from", 0))
         """Since it was last retried."""
         self.daily_budget_left: float | None = reply.get("daily_budget_left")
+
+    @property
+    def runs_agent(self) -> bool:
+        """In this round. Submitted commits are gated before any agent is given them."""
+        return not self.no_agent and self.task.round != self._submitted_round
 
     @property
     def unheard(self) -> list[Said]:
@@ -92,9 +103,13 @@ class Claim:
         self._read(self._send("progress", run=run, usage=dict(usage), facts=facts))
 
     def next_round(self, code: str, message: str, feedback: str, *, race: bool = False) -> bool:
-        """Start another round, or fail the task and return False."""
+        """Start another round. False if the task has failed instead, or has gone back to the queue."""
         reply = self._send(
-            "next_round", reason=reason(code, message), feedback=feedback[:MAX_FEEDBACK_CHARS], race=race
+            "next_round",
+            reason=reason(code, message),
+            feedback=feedback[:MAX_FEEDBACK_CHARS],
+            race=race,
+            no_agent=self.no_agent,
         )
         if reply:
             self._read(reply)

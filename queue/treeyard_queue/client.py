@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import Self
 
-from treeyard_queue import batches, keys, requests, streams, telling
+from treeyard_queue import batches, by_hand, keys, requests, streams, telling
 from treeyard_queue.contract import Contract
 from treeyard_queue.diffs import Diff
 from treeyard_queue.gate_reports import GateReport
@@ -86,8 +86,17 @@ class Client:
     def cancel(self, task_id: str) -> Task:
         return self.store.send(requests.decide("cancel", task_id))
 
-    def retry(self, task_id: str) -> Task:
-        return self.store.send(requests.decide("retry", task_id))
+    def retry(self, task_id: str, *, no_agent: bool = False) -> Task:
+        """With `no_agent`, the work is gated as it stands, and a failure ends the task."""
+        return self.store.send(requests.decide("retry", task_id, no_agent=no_agent))
+
+    def submit(self, contract: Contract, bundle: bytes, *, routed: bool = False) -> Task:
+        """Gate and land a person's commits, as `git bundle create - origin/main..HEAD` prints them.
+
+        A failure ends the task, unless the contract names an agent to take it. If the id is that of a task which
+        has not landed, the commits replace its work.
+        """
+        return self.store.send(by_hand.submit(contract, bundle, routed=routed))
 
     def approve(self, task_id: str, *, change: str | None = None) -> Task:
         """With `change`, the `Task.change` that was looked at, a newer one is not approved."""

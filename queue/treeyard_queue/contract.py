@@ -61,16 +61,19 @@ def one_line(text: str, width: int) -> str:
     return line if len(line) <= width else line[: width - 3].rstrip() + "..."
 
 
-def default_id(prompt: str, seed: bytes | None = None, at: float | None = None) -> str:
-    """The same `seed` and time give the same id."""
+def slug_of(prompt: str) -> str:
     words = re.findall(
         r"[a-z0-9]+", unicodedata.normalize("NFKD", prompt[:200]).encode("ascii", "ignore").decode().lower()
     )
-    slug = "-".join(words[:5])[:32].strip("-") or "task"
+    return "-".join(words[:5])[:32].strip("-") or "task"
+
+
+def default_id(prompt: str, seed: bytes | None = None, at: float | None = None) -> str:
+    """The same `seed` and time give the same id."""
     suffix = "".join(
         _SUFFIX_LETTERS[byte % len(_SUFFIX_LETTERS)] for byte in (seed or secrets.token_bytes(8))[:8]
     )
-    return f"{time.strftime('%Y%m%d', time.gmtime(at))}-{slug}-{suffix}"
+    return f"{time.strftime('%Y%m%d', time.gmtime(at))}-{slug_of(prompt)}-{suffix}"
 
 
 class Contract(Written):

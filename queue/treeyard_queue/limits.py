@@ -20,6 +20,9 @@ RED_RECHECK = 15
 RED_MEMORY = 900
 """The most seconds for which a failure is remembered."""
 
+NO_AGENT = "-"
+"""Stands for the agent of a task that runs none. No name starts with a dash."""
+
 MAX_DEATHS = 5
 """Workers that a task may lose in one round."""
 MAX_RACES = 25
@@ -30,6 +33,9 @@ MAX_EMPTY_ROUNDS = 2
 MAX_QUEUED = 1_000_000
 MAX_BATCH = 100_000
 MAX_BATCH_BYTES = 64 * 1024 * 1024
+MAX_BUNDLE_BYTES = 64 * 1024 * 1024
+KEEP_BUNDLE = 7 * 86400
+"""Seconds that Redis keeps the submitted commits of a task that ended without landing."""
 MAX_NESTING = 32
 MAX_PROMPT_CHARS = 256 * 1024
 MAX_FEEDBACK_CHARS = 64 * 1024

@@ -24,6 +24,13 @@ _STEPS = {
     "gate": ("retry {id} --no-agent", "gate what is there now"),
     "checkout": ("checkout {id}", "bring its work to your clone"),
     "submit": ("submit --id {id}", "replace its work with your commits"),
+    "submit-allow": (
+        "submit --id {id} --allow GLOB",
+        "send your commits again, and let them change more paths",
+    ),
+    "resubmit": ("submit --id {id}", "send your commits again, once you have mended them"),
+    "rebase": ("submit --id {id}", "send your commits again, once you have rebased them"),
+    "give": ("submit --id {id} --agent NAME", "send them again, for an agent to mend"),
     "done": ("done {id}", "settle it, and free the tasks after it"),
     "enqueue": ("enqueue -f FILE", "send a corrected contract, under a new id"),
     "doctor": ("doctor", "find what is missing"),
@@ -49,6 +56,14 @@ _AFTER_FAILURE = {
     "rejected": "tell done",
 }
 _ANY_FAILURE = "tell shell gate"
+_AFTER_SUBMITTING = {
+    "gate_failed setup_failed": "logs resubmit gate give",
+    "conflict": "rebase shell give",
+    "out_of_scope": "resubmit submit-allow",
+    "no_changes": "done resubmit",
+    "worker_lost disk_limit internal_error branch_exists unsupported_repo": "logs gate resubmit",
+}
+_AFTER_GATING = {"conflict": "shell gate retry"}
 _WHILE_WAITING = {
     "no_workers config_pending unknown_agent unknown_repo": "up",
     "bad_credentials missing_program sandbox_unavailable remote_unreachable unknown_branch": "doctor",
@@ -76,13 +91,17 @@ def next_steps(task: Task) -> list[NextStep]:
 def _names(task: Task) -> list[str]:
     code = task.reason.code if task.reason else ""
     if task.state == "review":
-        return ["diff", "approve", "tell", "reject"]
+        return ["diff", "approve", "tell" if task.agent else "resubmit", "reject"]
     if task.state == "cancelled":
         return ["retry", "done"]
     if task.state == "failed":
-        if code == "setup_failed" and not task.timings.get("agent"):
-            return ["try-gates", "retry"]
+        if code == "setup_failed" and not (task.timings.get("agent") or task.timings.get("gates")):
+            return ["try-gates", "gate" if task.no_agent else "retry"]
         names = _look_up(_AFTER_FAILURE, code, _ANY_FAILURE)
+        if task.no_agent and task.submitted:
+            names = _look_up(_AFTER_SUBMITTING, code, "resubmit done")
+        elif task.no_agent:
+            names = _look_up(_AFTER_GATING, code, " ".join(names))
         return [name for name in names if task.workspace or task.candidate or name not in _NEED_A_WORKSPACE]
     if task.ended or not needs_person(task):
         return []

@@ -50,7 +50,8 @@ _CODES = {
     Trait.FAILS | Trait.RETURNS | Trait.ROUND: "disk_limit",
     Trait.HOLDS | Trait.ROUTINE: "no_slot waiting_for",
     Trait.RETURNS: "candidate_lost paths_moved target_rewound",
-    Trait.NOTE: "cancelled hook_failed notify_failing settled told told_too_late",
+    Trait.NOTE: "cancelled gates_only hook_failed notify_failing settled submitted submitted_too_late told "
+    "told_too_late",
 }
 REASONS = {code: traits for traits, codes in _CODES.items() for code in codes.split()}
 

@@ -6,7 +6,7 @@ from typing import Any, Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
-from treeyard_queue.contract import Contract
+from treeyard_queue.contract import Contract, one_line
 
 State = Literal[
     "queued", "running", "review", "merging", "landed", "published", "done", "failed", "cancelled"
@@ -59,6 +59,13 @@ class Task(Record):
     """What the agent replied to a question. For a command, the end of what it printed."""
     also_allowed: list[str] = []
     """The globs that `tell` has added to the contract's `allow`."""
+    no_agent: bool = False
+    """Its work is gated with no agent, so a failure ends it. `agent` is None if it has never had one."""
+    submitted: str | None = None
+    """The person's own commit that was last submitted as its work."""
+    author: str | None = None
+    """Of the submitted commits, as `Name <email>`. It lands under that name, and with `commit_message`."""
+    commit_message: str | None = None
     candidate: str | None = None
     """The commit that passed the gates in its own workspace."""
     base: str | None = None
@@ -82,6 +89,10 @@ class Task(Record):
     """None once the task has expired, when only its id and outcome are kept."""
     digest: str = Field("", exclude=True)
     """Of the contract's terms."""
+    submission: str | None = Field(None, exclude=True)
+    """Tells one `submit` from the next, even of the same commit."""
+    stays: bool = Field(False, exclude=True)
+    """Its workspace has work that is nowhere else, so it runs only on `host`."""
     approved: str | None = Field(None, exclude=True)
     """The `change` that a person has approved."""
 
@@ -108,7 +119,9 @@ class Task(Record):
             record
             | {
                 "contract": contract,
-                "title": contract.subject if contract else record["id"],
+                "title": one_line(record.get("commit_message", ""), 200)
+                or (contract.subject if contract else record["id"]),
+                "author": record.get("author") or None,
                 "labels": contract.labels if contract else {},
                 "branch": f"treeyard/{record['id']}",
                 "gates": record.get("gates", "").split(),

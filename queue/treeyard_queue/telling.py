@@ -22,14 +22,7 @@ def tell(task_id: str, text: str, allow: Iterable[str]) -> Exchange[Task]:
         raise _invalid("text", "is empty; say what the agent should do")
     if len(text) > MAX_FEEDBACK_CHARS:
         raise _invalid("text", f"is longer than {MAX_FEEDBACK_CHARS:,} characters")
-    globs = list(dict.fromkeys(glob.strip() for glob in ([allow] if isinstance(allow, str) else allow)))
-    if len(globs) > MAX_TOLD_GLOBS:
-        raise _invalid("allow", f"has more than {MAX_TOLD_GLOBS} globs")
-    try:
-        for glob in globs:
-            _check_widens(checked_glob(glob))
-    except ValueError as error:
-        raise _invalid("allow", str(error)) from error
+    globs = widening(allow)
     return requests.decide(
         "tell",
         task_id,
@@ -38,6 +31,19 @@ def tell(task_id: str, text: str, allow: Iterable[str]) -> Exchange[Task]:
         bytes=len("".join([text, *globs]).encode(errors="replace")),
         digest=hashlib.sha256(json.dumps([text, globs]).encode()).hexdigest()[:24],
     )
+
+
+def widening(allow: Iterable[str]) -> list[str]:
+    """Globs that are to be added to a task's scope, checked."""
+    globs = list(dict.fromkeys(glob.strip() for glob in ([allow] if isinstance(allow, str) else allow)))
+    if len(globs) > MAX_TOLD_GLOBS:
+        raise _invalid("allow", f"has more than {MAX_TOLD_GLOBS} globs")
+    try:
+        for glob in globs:
+            _check_widens(checked_glob(glob))
+    except ValueError as error:
+        raise _invalid("allow", str(error)) from error
+    return globs
 
 
 def _check_widens(glob: str) -> None:

@@ -3,7 +3,10 @@
 local t = leased()
 if not t then return STALE end
 if A.reason.code == 'no_changes' then add(t, 'empty_rounds') end
-if not grant_round(t, A.reason, A.feedback, A.race) then
+local granted = grant_round(t, A.reason, A.feedback, A.race)
+if not granted or A.no_agent then
+  -- It was given back to its agent meanwhile, which this worker may not have.
+  if granted then requeue(t, A.reason) end
   issue_task_tickets()
   return {}
 end

@@ -24,7 +24,7 @@ for i = 1, A.entries do
   local t = load(entry.id)
   -- Git is the truth here: a late push lands a task whatever has happened to its record since.
   if t and t.state ~= 'landed' and t.state ~= 'published' then
-    arrive(t, entry.commit, push.tip, push.publishes and push.base, A.warning, entry.heard)
+    arrive(t, entry.commit, push.tip, push.publishes and push.base, superseded(t, entry.candidate) or A.warning, entry.heard)
   end
 end
 R('HDEL', key('sweep', A.repo), 'block')

@@ -30,8 +30,8 @@ if NOW - number(control.steady_since) > OUTAGE then
   for _, id in bounded(R('ZRANGE', key('pinned'), 0, 199)) do
     local t = load(id)
     -- While its agent is held, no other host could run it either, so its wait for this one has not begun.
-    if control.paused or hold_on(t.agent) then R('ZADD', key('pinned'), NOW, id) end
-    if NOW - number(R('ZSCORE', key('pinned'), id)) > AFFINITY or not served('tasks', t.host, t.repo, t.agent) then
+    if control.paused or hold_on(lane_agent(t)) then R('ZADD', key('pinned'), NOW, id) end
+    if NOW - number(R('ZSCORE', key('pinned'), id)) > AFFINITY or not served('tasks', t.host, t.repo, lane_agent(t)) then
       unplace(t)
       place(t, true)
     end

@@ -1,4 +1,5 @@
 -- Give a failed or cancelled task fresh budgets, with the dependants that fell with it. End a waiting task's wait.
+-- With `no_agent`, gate its work as it stands.
 
 local t = load(A.id) or tombstone(A.id)
 if not t then return unknown_task(A.id) end
@@ -6,12 +7,33 @@ if t.expired then
   return refuse('expired', t.id .. ' ended long ago; only its outcome is kept. Enqueue it under a new id.')
 end
 
-if FALLEN[t.state] then
-  local fallen = fallen_dependencies(t.id)[1]
-  if fallen then return refuse('dependency_failed', t.id .. ' is after ' .. fallen .. '. Retry that task instead, or mark it done.') end
+local function refusal_to_gate()
+  if cjson.decode(t.contract).ask then return refuse('wrong_state', t.id .. ' is a question, so it has nothing to gate.') end
+  if not (FALLEN[t.state] or t.state == 'review' or t.state == 'queued') then
+    local advice = ENDED[t.state] and '' or ' To gate it again as it stands, first run `treeyard cancel ' .. t.id .. '`.'
+    return refuse('wrong_state', t.id .. ' is ' .. t.state .. '.' .. advice)
+  end
+  if not (t.workspace or t.candidate or t.submission) then
+    return refuse('no_work', t.id .. ' has no work to gate. To give it yours: `treeyard submit --id ' .. t.id .. '`.')
+  end
+end
+
+local refused = (FALLEN[t.state] and after_a_fallen_task(t)) or (A.no_agent and refusal_to_gate())
+if refused then return refused end
+
+if A.no_agent then
+  require_format(2)
+  -- Another host would start from the last candidate, and gate that in place of what is there.
+  put(t, { no_agent = 1, stays = t.workspace and 1 or false })
+  revive(t, { code = 'gates_only', message = 'Its work is gated as it stands, with no agent.' })
+elseif FALLEN[t.state] then
+  if t.agent then put(t, { no_agent = false }) end
   revive(t)
-elseif t.state == 'queued' and (t.resumes_at or R('HEXISTS', key('holds'), t.agent or '') == 1) then
-  R('HDEL', key('holds'), t.agent)
+elseif t.state == 'queued' and t.lane and t.stays and not served('tasks', t.host, t.repo, lane_agent(t)) then
+  put(t, { stays = false })
+  place_again(t)
+elseif t.state == 'queued' and (t.resumes_at or R('HEXISTS', key('holds'), lane_agent(t) or '') == 1) then
+  R('HDEL', key('holds'), lane_agent(t))
   R('DEL', key('red', t.repo))
   requeue(t)
 elseif t.state == 'done' then

@@ -9,8 +9,11 @@ end
 if A.approve then
   put(t, { approved = t.change })
   to_sweep(t)
+elseif A.feedback and not t.agent then
+  put(t, { feedback = A.feedback, round_owed = 1 })
+  give_up(t, 'failed', { code = 'rejected', message = 'A reviewer sent it back: ' .. A.feedback })
 elseif A.feedback then
-  put(t, { feedback = A.feedback, free_rounds = t.round })
+  put(t, { no_agent = false, feedback = A.feedback, free_rounds = t.round })
   add(t, 'round')
   add(t, 'rebases')
   requeue(t, { code = 'rejected', message = 'A reviewer sent it back with feedback.', said = { text = A.feedback } })

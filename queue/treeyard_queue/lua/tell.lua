@@ -8,6 +8,9 @@ if late then return refuse('too_late', late.error.message .. ' Enqueue the instr
 if t.expired then
   return refuse('expired', t.id .. ' ended long ago; only its outcome is kept. Enqueue it under a new id.')
 end
+if t.no_agent and not t.agent then
+  return refuse('no_agent', t.id .. ' has no agent. To give it one: `treeyard submit --id ' .. t.id .. ' --agent NAME`.')
+end
 
 local reason = { code = TOLD.code, message = TOLD.message }
 -- The same words again, before an agent has been given them, are a caller who did not hear the first reply.
@@ -22,16 +25,13 @@ if t.waiting_words ~= A.digest then
   -- A nonce that comes from a caller's own key can be used again, long after.
   put(t, { told = t.tells .. '-' .. mint(), waiting_words = A.digest })
   reason.said = { id = t.told, text = A.text, allow = A.allow }
-  if A.allow then
-    local globs = cjson.decode(t.also_allowed or '[]')
-    local known = set_of(globs)
-    for _, glob in ipairs(A.allow) do
-      if not known[glob] then globs[#globs + 1] = glob end
-    end
-    put(t, { also_allowed = cjson.encode(globs) })
-  end
+  widen(t, A.allow)
 end
 put(t, { approved = false, races = false, empty_rounds = false })
+if t.no_agent then
+  put(t, { no_agent = false })
+  place_again(t)
+end
 
 local fallen = ENDED[t.state] and fallen_dependencies(t.id)[1]
 if t.state == 'review' or t.state == 'merging' then

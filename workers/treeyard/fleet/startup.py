@@ -34,10 +34,9 @@ class Joined:
 
 def join_fleet(settings: Settings, url: str) -> Joined:
     """Check Redis, announce the config, and take up what the host's last run left."""
-    if not settings.repos or not settings.agents:
-        missing = "[repos.NAME]" if not settings.repos else "[agents.NAME]"
+    if not settings.repos:
         raise InvalidInput(
-            "invalid_config", f"A worker needs a {missing} table in its config, and found none."
+            "invalid_config", "A worker needs a [repos.NAME] table in its config, and found none."
         )
     _set_up_logging()
     store = Store(url)

@@ -6,6 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from treeyard.base.faults import Transient
+from treeyard.git.authorship import author_env
 from treeyard.git.objects import PathChange
 from treeyard.git.repository import Repository, split_nul
 
@@ -25,7 +26,10 @@ while read -r candidate ready; do
   if [ "$status" = 1 ] || [ "$merged" = "$tree" ]; then echo -; continue; fi
   [ "$ready" -le "$time" ] || time=$ready
   export GIT_AUTHOR_DATE="@$time +0000" GIT_COMMITTER_DATE="@$time +0000"
-  top=$(git commit-tree -p "$top" ${no_ff:+-p "$candidate"} "$merged" <"$messages/$n")
+  top=$(
+    [ ! -f "$messages/$n.author" ] || { read -r GIT_AUTHOR_NAME; read -r GIT_AUTHOR_EMAIL; } <"$messages/$n.author"
+    git commit-tree -p "$top" ${no_ff:+-p "$candidate"} "$merged" <"$messages/$n"
+  )
   tree=$merged
   echo "$top"
 done
@@ -37,6 +41,8 @@ class Layer:
     candidate: str
     message: str
     time: int
+    author: str | None = None
+    """As `Name <email>`, in place of the identity's."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +59,8 @@ def stack_commits(
     with TemporaryDirectory(prefix="treeyard-") as folder:
         for number, layer in enumerate(layers, 1):
             Path(folder, str(number)).write_bytes(layer.message.encode(errors="replace"))
+            if author := author_env(layer.author):
+                Path(folder, f"{number}.author").write_bytes("\n".join([*author.values(), ""]).encode())
         lines = "".join(f"{layer.candidate} {layer.time}\n" for layer in layers)
         made = git.script(_STACK, onto, folder, "yes" if no_ff else "", stdin=lines.encode(), env=identity)
     return [None if line == "-" else line for line in made.text.splitlines()]

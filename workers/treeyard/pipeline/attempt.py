@@ -28,7 +28,11 @@ class Attempt:
     log: TaskLog
 
     def __post_init__(self) -> None:
-        self.workspace.add_secrets(secrets_of(self.agent))
+        task = self.claim.task
+        # A person's work may hold the key of any agent.
+        by_hand = task.no_agent or task.submission or task.stays
+        for agent in self.context.settings.agents.values() if by_hand else [self.agent]:
+            self.workspace.add_secrets(secrets_of(agent))
 
     @property
     def context(self) -> RepoContext:

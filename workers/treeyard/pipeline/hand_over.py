@@ -7,6 +7,7 @@ from treeyard.base.faults import Transient
 from treeyard.gates.links import links_made_to_leave
 from treeyard.gates.review import why_review
 from treeyard.gates.scope import paths_outside
+from treeyard.git.authorship import author_env
 from treeyard.git.quarantine import CandidateRefused
 from treeyard.pipeline.attempt import Attempt
 from treeyard.pipeline.gates import Gated
@@ -22,7 +23,7 @@ _IDENTITY = {
 
 def push_candidate(attempt: Attempt, gated: Gated) -> Candidate:
     claim, journal, quarantine = attempt.claim, attempt.journal, attempt.quarantine
-    commit = gated.history or _commit(attempt, gated.tree, claim.task.title)
+    commit = gated.history or _commit(attempt, gated.tree, claim.task.commit_message or claim.task.title)
     attempt.large_files.publish(quarantine.git, journal.onto, commit)
     journal.candidates.append(commit)
     attempt.save()
@@ -48,7 +49,12 @@ def push_candidate(attempt: Attempt, gated: Gated) -> Candidate:
 def _commit(attempt: Attempt, tree: str, subject: str) -> str:
     message = f"{subject}\n".encode(errors="surrogateescape")
     return attempt.quarantine.git(
-        "commit-tree", tree, "-p", attempt.journal.onto, stdin=message, env=_IDENTITY
+        "commit-tree",
+        tree,
+        "-p",
+        attempt.journal.onto,
+        stdin=message,
+        env=_IDENTITY | author_env(attempt.claim.task.author),
     ).text
 
 

@@ -16,6 +16,8 @@ from treeyard.agents import Outcome
 from treeyard.base import process
 from treeyard.base.boot import this_boot
 from treeyard.base.stored import Stored
+from treeyard.workspace.workspace import RECORD, is_owned_by
+from treeyard_queue import Task
 
 JOURNAL = "journal.json"
 
@@ -39,6 +41,10 @@ class Journal(Stored):
     """The base and tip of work that is yet to be replayed on `onto`."""
     conflicts: list[str] = []
     """Paths that the last move left in conflict, until the agent has had a turn at them."""
+    conflicted: dict[str, str] = {}
+    """A digest of each of those files as the move left it."""
+    submission: str | None = None
+    """The `Task.submission` that the work started from."""
     run: AgentRun | None = None
     """The agent's last run to come to an end."""
     heard: str | None = None
@@ -53,6 +59,19 @@ class Journal(Stored):
 
 WORTH_KEEPING = 5
 """Seconds of an agent's time."""
+
+
+def current_journal(root: Path, task: Task) -> Journal | None:
+    """None unless the workspace holds this very task's work, is whole, and is not behind its record."""
+    journal = Journal.load(root / JOURNAL) if (root / RECORD).exists() else None
+    current = (
+        journal
+        and is_owned_by(root, task)
+        and task.candidate in (None, *journal.candidates)
+        and task.submission == journal.submission
+        and journal.unflushed_in in (None, this_boot())
+    )
+    return journal if current else None
 
 
 def flush(root: Path, journal: Journal) -> None:

@@ -11,12 +11,16 @@ from treeyard.git.landed import Landed
 from treeyard.git.merge import CONFLICT_NOTICE
 from treeyard.git.submodule_store import share_stores
 from treeyard.pipeline.attempt import Attempt
-from treeyard.pipeline.journal import JOURNAL, AgentRun, Journal
+from treeyard.pipeline.conflicts import note_conflicts
+from treeyard.pipeline.journal import JOURNAL, AgentRun, Journal, current_journal
+from treeyard.pipeline.no_agent import require_no_conflicts
+from treeyard.pipeline.submission import check_authorship, unpack
 from treeyard.templates.seed import seed
+from treeyard.workspace import Workspace
 from treeyard.workspace.checkout import check_out, mark_unchanged
 from treeyard.workspace.lifecycle import set_aside
 from treeyard.workspace.resources import acquire
-from treeyard.workspace.workspace import RECORD, WorkspaceRecord, is_owned_by
+from treeyard.workspace.workspace import RECORD, WorkspaceRecord
 from treeyard_queue.errors import LeaseLost
 
 _LONGEST_WAIT = 600
@@ -30,21 +34,19 @@ _NETWORK_TROUBLE = re.compile(
 
 def provision(attempt: Attempt) -> None:
     claim, workspace = attempt.claim, attempt.workspace
-    if claim.contract.budget_usd and not attempt.agent.reports_cost:
+    if claim.contract.budget_usd and not claim.no_agent and not attempt.agent.reports_cost:
         raise Fatal("budget", f"Agent {claim.task.agent} reports no cost, so budget_usd could not be kept.")
     Globs(claim.contract.allow)  # One that cannot be used fails the task before an agent is paid.
-    found = Journal.load(workspace.root / JOURNAL) if workspace.exists else None
-    fresh = (
-        not found
-        or not is_owned_by(workspace.root, claim.task)
-        or claim.task.candidate not in (None, *found.candidates)
-        or found.unflushed_in not in (None, this_boot())
-    )
+    fresh = current_journal(workspace.root, claim.task) is None
     if fresh:
         _start(attempt)
     else:
-        _follow_repo(attempt)
+        follow_repo(workspace, attempt.journal)
+        if claim.no_agent:
+            # Now, since a rebase would first commit the files as they are.
+            require_no_conflicts(attempt)
     acquire(workspace)
+    check_authorship(workspace, claim.task)
     # Before any other command where it can be, since a warm build's timestamps fit only untouched files.
     seeding = _seed(attempt) if fresh else None
     attempt.collector.note_unread_files(mark_unchanged(workspace))
@@ -57,6 +59,7 @@ def _start(attempt: Attempt) -> None:
     claim, workspace, mirror = attempt.claim, attempt.workspace, attempt.context.mirror
     task = claim.task
     journal = Journal(onto=mirror.fetch_target(), rebases=claim.rebases, unflushed_in=this_boot())
+    journal.submission = task.submission
     if commit := Landed(mirror, journal.onto).commit_of(task):
         attempt.log.note(f"The target has this task already, as {commit[:10]}.")
         attempt.log.flush()
@@ -69,26 +72,30 @@ def _start(attempt: Attempt) -> None:
             if claim.candidate_round == task.round:
                 journal.run = AgentRun(id="", round=task.round, outcome=Outcome("done"))
         else:
-            attempt.log.note("Its candidate is gone from the remote, so the agent starts afresh.")
+            attempt.log.note("Its candidate is gone from the remote, so its work starts afresh.")
     if workspace.exists:
         kept = set_aside(workspace)
         attempt.log.note(
             f"The workspace here was out of date, another contract's, or cut off by a reboot. It is kept at {kept}."
         )
     check_out(workspace, journal.onto, task.branch, task.acceptance)
+    if task.submission and not journal.moving:
+        submitted = unpack(workspace, claim.store, task, journal.onto)
+        journal.moving, journal.heard = (submitted.base, submitted.tip), claim.submitted_heard
+        claim.progress(author=submitted.authorship.author, commit_message=submitted.authorship.message)
     claim.progress(workspace=str(workspace.work))
     attempt.journal = journal
     attempt.save()
 
 
-def _follow_repo(attempt: Attempt) -> None:
+def follow_repo(workspace: Workspace, journal: Journal) -> None:
     """A repo whose `url` or `branch` was edited has a new mirror. The work borrows from the old one until it moves."""
-    mirror, journal, link = attempt.context.mirror, attempt.journal, attempt.workspace.root / "objects"
-    old = attempt.context.home.mirrors / link.readlink().parent.name
+    mirror, link = workspace.context.mirror, workspace.root / "objects"
+    old = workspace.context.home.mirrors / link.readlink().parent.name
     if link.readlink() == mirror.objects:
         return
     if old != mirror.path:
-        record = WorkspaceRecord.load(attempt.workspace.root / RECORD)
+        record = WorkspaceRecord.load(workspace.root / RECORD)
         assert record
         mirror.fetch_target()
         for commit in {record.commit, journal.onto, *(journal.moving or ()), *journal.candidates}:
@@ -98,7 +105,7 @@ def _follow_repo(attempt: Attempt) -> None:
             )
         share_stores(old, mirror)
         journal.rebases = -1
-        attempt.save()
+        journal.save(workspace.root / JOURNAL)
     draft = link.with_name("objects.new")
     draft.unlink(missing_ok=True)
     draft.symlink_to(mirror.objects)
@@ -119,6 +126,7 @@ def _move(attempt: Attempt) -> None:
         attempt.save()
     if journal.moving:
         journal.conflicts = attempt.collector.move(journal.onto, *journal.moving)
+        note_conflicts(attempt.workspace, journal)
         journal.moving, journal.unflushed_in = None, this_boot()
         _skip_needless_round(attempt)
         attempt.save()

@@ -23,10 +23,12 @@ from treeyard.pipeline.attempt import Attempt
 from treeyard.pipeline.gates import TargetMoved, TargetRed, run_checks_and_gates
 from treeyard.pipeline.hand_over import push_candidate
 from treeyard.pipeline.journal import flush_kept
+from treeyard.pipeline.no_agent import skip_agent
 from treeyard.pipeline.provision import provision
 from treeyard.templates.install import resumed_workspace, undo_unfinished_setup
 from treeyard.workspace import RepoContext
 from treeyard.workspace.resources import acquire, release
+from treeyard.workspace.workspace import EDITED
 from treeyard_queue.claims import Candidate, Claim
 from treeyard_queue.errors import LeaseLost, RedisUnreachable, TreeyardError
 from treeyard_queue.limits import MAX_EMPTY_ROUNDS
@@ -89,6 +91,8 @@ def _attempt(
                 workspace.disk_use.note_overflow()
             if not result:
                 flush_kept(workspace.root)
+        if isinstance(result, Candidate):
+            (workspace.root / EDITED).unlink(missing_ok=True)
     return result
 
 
@@ -111,8 +115,8 @@ def _stages(attempt: Attempt) -> Candidate | Answer | None:
     stage("provision", provision)
     while True:
         try:
-            stage("agent", run_agent)
-            if attempt.claim.unheard:
+            stage("agent", run_agent if attempt.claim.runs_agent else skip_agent)
+            if attempt.claim.unheard and not attempt.claim.no_agent:
                 attempt.claim.told_round()
                 continue
             if attempt.claim.contract.ask:
@@ -130,7 +134,11 @@ def _next_round(attempt: Attempt, failure: WorkFailed) -> bool:
     claim, race = attempt.claim, isinstance(failure, LostRace)
     _log_fault(attempt.log, failure)
     message, is_last = failure.message, claim.is_last_round
-    if failure.code == "no_changes":
+    if failure.code == "no_changes" and not claim.runs_agent:
+        message = (
+            f"There is nothing to land: its files are the same as those of {attempt.context.mirror.branch}."
+        )
+    elif failure.code == "no_changes":
         is_last |= claim.empty_rounds + 1 >= MAX_EMPTY_ROUNDS
         if said := last_words(attempt) or claim.task.last_message:
             message += f" It said: {said}"

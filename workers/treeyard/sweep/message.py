@@ -2,6 +2,7 @@
 
 import re
 
+from treeyard.git.authorship import with_trailers
 from treeyard.git.landed import CONTRACT_TRAILER, TASK_TRAILER
 from treeyard_queue import Task
 
@@ -14,10 +15,10 @@ def commit_message(task: Task) -> str:
     subject = " ".join(task.title.split())
     if _MISLEADING.match(subject):
         subject = f'"{subject}"'
-    return (
-        f"{subject}\n\n"
-        f"{TASK_TRAILER}: {task.id}\n"
-        f"{CONTRACT_TRAILER}: {task.digest}\n"
-        f"Treeyard-Gates: {', '.join(task.gates) or 'none'}\n"
-        f"Treeyard-Leaks: {task.leaks}\n"
-    )
+    trailers = [
+        f"{TASK_TRAILER}: {task.id}",
+        f"{CONTRACT_TRAILER}: {task.digest}",
+        f"Treeyard-Gates: {', '.join(task.gates) or 'none'}",
+        f"Treeyard-Leaks: {task.leaks}",
+    ]
+    return with_trailers(task.commit_message or subject, trailers)

@@ -161,7 +161,7 @@ class Stack:
         edits = (n for n, task in enumerate(tasks, 1) if any(map(is_attributes_file, paths[task.id])))
         tasks, filters = tasks[: next(edits, None)], Filters.of(sweeper.mirror)
         rules = rule_files(git, top, (path for task in tasks for path in paths[task.id]), ATTRIBUTES)
-        layers = [Layer(t.candidate or "", commit_message(t), int(_ready_at(t))) for t in tasks]
+        layers = [Layer(t.candidate or "", commit_message(t), int(_ready_at(t)), t.author) for t in tasks]
         no_ff = sweeper.context.repo.merge == "no-ff"
         with going_by(git, rules, filters.conventions) as merging:
             commits = stack_commits(merging, top, layers, no_ff=no_ff, identity=sweeper.identity)

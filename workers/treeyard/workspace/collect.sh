@@ -163,7 +163,7 @@ tidy() {
 
 move() {
     ours read-tree --reset -u "$onto"
-    if [ "$1" != "$2" ] && ! ours cherry-pick --keep-redundant-commits --allow-empty-message "$1..$2" >/dev/null 2>&1; then
+    if [ "$1" != "$2" ] && ! ours cherry-pick --ff --keep-redundant-commits --allow-empty-message "$1..$2" >/dev/null 2>&1; then
         # As one change, so that the agent meets each conflict once.
         ours cherry-pick --quit
         ours reset -q --hard "$onto"

@@ -19,12 +19,14 @@ from treeyard.workspace.checkout import check_out
 from treeyard.workspace.context import RepoContext
 from treeyard.workspace.resources import acquire, release, release_file
 from treeyard.workspace.spares import keep_as_spare
-from treeyard.workspace.workspace import RECORD, SET_ASIDE, Workspace, is_owned_by
+from treeyard.workspace.workspace import EDITED, RECORD, SET_ASIDE, Workspace, is_owned_by
 from treeyard_queue.task import Task
 
 COURTESY_SECONDS = 2.0
 """A healthy worker that has just handed the task back may still be running `release`."""
 PATIENCE_SECONDS = 8.0
+SHELL = "shell"
+"""Follows the process id in the lock of a workspace that a person is in."""
 
 
 @contextmanager
@@ -48,6 +50,8 @@ def task_workspace(context: RepoContext, task_id: str, guard: LeaseGuard) -> Ite
     """
     home, root = context.home, context.home.workspaces / task_id
     lock = wait_for_lock(home, root, guard, COURTESY_SECONDS)
+    if lock is None and shell_in(home, root):
+        raise MustWait("workspace_busy", "A person has a shell open in its workspace.", 10)
     if lock is None:
         _kill_stale_holder(home, root, guard)
         lock = wait_for_lock(home, root, guard, PATIENCE_SECONDS)
@@ -99,6 +103,8 @@ def discard_landed(home: Home, task: Task) -> bool:
     if not root.exists() or not is_owned_by(root, task) or (lock := try_lock(home, root)) is None:
         return False
     with lock:
+        if (root / EDITED).exists():
+            return False
         discard(home, root)
     return True
 
@@ -112,6 +118,14 @@ def discard(home: Home, root: Path) -> None:
         if not release_file(home, root).exists():
             keep_as_spare(home, root)
     throw_away(home, root)
+
+
+def shell_in(home: Home, root: Path) -> str | None:
+    """The id of the process that holds a workspace's lock for a person, if one does."""
+    with suppress(FileNotFoundError):
+        pid, _, purpose = folder_lock_file(home, root).read_text().partition(" ")
+        return pid if purpose == SHELL else None
+    return None
 
 
 def _kill_stale_holder(home: Home, root: Path, guard: LeaseGuard) -> None:

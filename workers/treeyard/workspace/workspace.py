@@ -24,6 +24,8 @@ from treeyard.workspace.spares import rule_out_reuse
 from treeyard_queue.task import Task
 
 RECORD = "workspace.json"
+EDITED = "edited"
+"""An empty file. A person has made edits that no candidate has, so the workspace outlasts a landing."""
 SET_ASIDE = "@"
 """Joins the id of a task to the time at which its workspace was set aside. No id holds it."""
 

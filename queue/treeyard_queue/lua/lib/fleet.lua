@@ -68,9 +68,14 @@ local function refusal(host, queue, repo)
   end
 end
 
+-- The agent that a host must have to run this task, and whose limits hold it back.
+local function lane_agent(t)
+  return t.no_agent and NO_AGENT or t.agent
+end
+
 local function offers(host, repo, agent)
   local entry = announced()[host]
-  return standing(host, repo) and (not agent or entry.agents[agent])
+  return standing(host, repo) and (not agent or agent == NO_AGENT or entry.agents[agent])
 end
 
 -- Whether some live worker serves this queue; if not, what blocks one. The other arguments narrow the question.

@@ -21,15 +21,23 @@ end
 -- Put a queued task in the line where it belongs. It prefers the host that has its workspace.
 local function place(t, any_host)
   if t.after and R('EXISTS', key('needs', t.id)) == 1 then return end
-  if not (t.repo and t.agent) then return R('ZADD', key('unrouted'), t.rank, t.id) end
+  local agent = lane_agent(t)
+  if not (t.repo and agent) then return R('ZADD', key('unrouted'), t.rank, t.id) end
   if t.resumes_at then return R('ZADD', key('delayed'), t.resumes_at, t.id) end
   if t.paths and not take_paths(t) then return R('ZADD', key('contending', t.repo), t.rank, t.id) end
-  local host = not any_host and t.host and served('tasks', t.host, t.repo, t.agent) and t.host or ''
-  if host ~= '' then R('ZADD', key('pinned'), NOW, t.id) end
-  put(t, { lane = t.repo .. ' ' .. t.agent .. ' ' .. host })
+  local host = not any_host and t.host and served('tasks', t.host, t.repo, agent) and t.host or ''
+  if t.stays then host = t.host elseif host ~= '' then R('ZADD', key('pinned'), NOW, t.id) end
+  put(t, { lane = t.repo .. ' ' .. agent .. ' ' .. host })
   R('SADD', key('lanes'), t.lane)
   R('ZADD', key('ready', t.lane), t.rank, t.id)
   R('ZADD', key('ready-since'), NOW, t.id)
+end
+
+-- For a task whose host or agent has changed. One that is not ready yet is placed when it is.
+local function place_again(t)
+  if not t.lane then return end
+  unplace(t)
+  place(t)
 end
 
 function STEPS.contend(repo, id)
@@ -67,8 +75,18 @@ local function update_dependants(id)
   if R('EXISTS', key('dependants', id)) == 1 then defer('dependants', id, '0') end
 end
 
+-- Submitted commits are kept while another host may need them. Those that hold a secret go at once.
+local function time_bundle(t)
+  if not t.submission then return end
+  local bundle = key('bundle', t.submission)
+  if not ENDED[t.state] then return R('PERSIST', bundle) end
+  local spent = t.state == 'landed' or t.state == 'published' or t.code == 'secret'
+  if spent then R('UNLINK', bundle) else R('EXPIRE', bundle, KEEP_BUNDLE) end
+end
+
 local function close(t, state, reason)
   move(t, state, nil, reason)
+  time_bundle(t)
   put(t, { ended = WALL })
   R('ZADD', key('ended'), NOW, t.id)
   R('ZADD', key('logged'), NOW, t.id)
@@ -105,6 +123,7 @@ local function revive(t, reason)
   })
   R('UNLINK', key('fallen', t.id))
   requeue(t, reason)
+  time_bundle(t)
   update_dependants(t.id)
 end
 
@@ -114,6 +133,11 @@ local function fallen_dependencies(id)
     if FALLEN[outcome_of(need).state] then fallen[#fallen + 1] = need end
   end
   return fallen
+end
+
+local function after_a_fallen_task(t)
+  local fallen = fallen_dependencies(t.id)[1]
+  return fallen and refuse('dependency_failed', t.id .. ' is after ' .. fallen .. '. Retry that task instead, or mark it done.')
 end
 
 function STEPS.dependants(id, cursor)
@@ -150,7 +174,7 @@ local function grant_round(t, reason, feedback, race)
   count('rounds_failed|repo=' .. t.repo .. '|reason=' .. reason.code)
   if race then add(t, 'races') end
   local spent = number(t.round) - number(t.free_rounds)
-  local hopeless = spent >= number(t.max_rounds) or number(t.empty_rounds) >= MAX_EMPTY_ROUNDS
+  local hopeless = t.no_agent or spent >= number(t.max_rounds) or number(t.empty_rounds) >= MAX_EMPTY_ROUNDS
   if (race and number(t.races) > MAX_RACES) or (not race and hopeless) then
     put(t, { round_owed = 1 })
     give_up(t, 'failed', reason)
@@ -167,11 +191,21 @@ local function grant_told_round(t)
   add(t, 'round')
 end
 
+local function widen(t, allow)
+  if not allow then return end
+  local globs = cjson.decode(t.also_allowed or '[]')
+  local known = set_of(globs)
+  for _, glob in ipairs(allow) do
+    if not known[glob] then globs[#globs + 1] = glob end
+  end
+  put(t, { also_allowed = cjson.encode(globs) })
+end
+
 local TOLD = { code = 'told', message = 'It has more instructions.' }
 
 -- Whether the task has been told something after `heard`, the last message that its work takes account of.
 local function told_since(t, heard)
-  return t.told ~= nil and t.told ~= heard
+  return t.told ~= nil and t.told ~= heard and not t.no_agent
 end
 
 -- Send finished work back to the queue, for its agent to hear what it has been told.
@@ -198,8 +232,16 @@ end
 -- stays taken, by an entry that is no task's id, until the worker has cleaned up or the lease runs out.
 local function linger(t)
   if t.state ~= 'running' then return end
-  R('ZADD', key('leases'), R('ZSCORE', key('leases'), t.id), t.agent .. ' ' .. t.holder)
-  R('HINCRBY', key('running'), t.agent, 1)
+  R('ZADD', key('leases'), R('ZSCORE', key('leases'), t.id), seat_of(t) .. ' ' .. t.holder)
+  R('HINCRBY', key('running'), seat_of(t), 1)
+end
+
+-- A warning if what git has is the work that `submit` replaced. A push that was given up on can still arrive.
+local function superseded(t, candidate)
+  if t.replaced and (not t.candidate or (candidate and candidate ~= t.candidate)) then
+    local message = 'Git had its earlier work already, so the commits that replaced it came too late. Submit them under a new id.'
+    return { code = 'submitted_too_late', message = message }
+  end
 end
 
 -- Git has the task's commit: on the target or, with `published_base`, on the task's own branch.

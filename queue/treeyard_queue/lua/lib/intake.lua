@@ -19,7 +19,7 @@ end
 local function route(c, names, defaults)
   for _, kind in ipairs({ 'repo', 'agent' }) do
     local known = names[kind]
-    if #known > 0 then
+    if #known > 0 and not (kind == 'agent' and c.no_agent) then
       local choices = table.concat(known, ', ')
       c[kind] = c[kind] or defaults[kind]
       if not c[kind] then return bad_entry(c, kind, 'ambiguous_' .. kind, 'is required; choose from: ' .. choices) end
@@ -110,7 +110,7 @@ local function create_task(c, seq, accepted)
   if c.ask then require_format(2) end
   put(t, {
     contract = c.contract, digest = c.digest, repo = c.repo, agent = c.agent, max_rounds = c.max_rounds,
-    state = 'queued', created = accepted, since = NOW, seq = seq, after = c.after and 1,
+    state = 'queued', created = accepted, since = NOW, seq = seq, after = c.after and 1, no_agent = c.no_agent and 1,
     rank = string.format('%.0f', seq - c.priority * 2 ^ 40),
   })
   R('ZADD', key('all'), t.seq, t.id)

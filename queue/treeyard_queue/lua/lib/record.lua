@@ -41,6 +41,11 @@ local function announce(t)
     'stage', t.stage or '', 'round', t.round or 0, 'code', t.code or '')
 end
 
+-- The name under which a running task is counted. Its agent may be changed while it runs.
+local function seat_of(t)
+  return t.seat or t.agent
+end
+
 -- Take a task out of whatever line or lease its state gives it.
 local function unplace(t)
   if t.state == 'queued' then
@@ -54,8 +59,8 @@ local function unplace(t)
     put(t, { lane = false, resumes_at = false })
   elseif t.state == 'running' then
     R('ZREM', key('leases'), t.id)
-    R('HINCRBY', key('running'), t.agent, -1)
-    put(t, { token = false, holder = false })
+    R('HINCRBY', key('running'), seat_of(t), -1)
+    put(t, { seat = false, token = false, holder = false })
   elseif t.state == 'merging' then
     R('ZREM', key('merging', t.repo), t.id)
   elseif ENDED[t.state] then

@@ -9,7 +9,7 @@ local BACKLOG = reason_of('backlog', 'A change to many tasks is still being appl
 local function unserved(queue, repo, agent)
   local ok, blocked = served(queue, nil, repo, agent)
   if ok then return nil end
-  local whose = repo and served(queue) and ' for ' .. repo .. (agent and ' and ' .. agent or '') or ''
+  local whose = repo and served(queue) and ' for ' .. repo .. (agent and agent ~= NO_AGENT and ' and ' .. agent or '') or ''
   return blocked or reason_of('no_workers', 'No worker serves the ' .. queue .. ' queue' .. whose .. '. Start one with `treeyard up`.')
 end
 
@@ -27,7 +27,7 @@ local function lane_block(t)
   local block = t.agent and hold_on(t.agent) or unserved('tasks')
   if block then return block end
   for _, kind in ipairs({ 'repo', 'agent' }) do
-    if t[kind] and not catalog()[kind][t[kind]] and not (kind == 'repo' and catalog().former[t.repo]) then
+    if t[kind] and t[kind] ~= NO_AGENT and not catalog()[kind][t[kind]] and not (kind == 'repo' and catalog().former[t.repo]) then
       return reason_of('unknown_' .. kind, 'No host has the ' .. kind .. ' "' .. t[kind] .. '" in its config.')
     end
   end
@@ -44,11 +44,20 @@ local function all_busy(queue, t)
   local host = queue == 'tasks' and t.lane and select(3, lane_parts(t.lane)) or ''
   for _, worker in pairs(live_workers()) do
     local able = set_of(worker.queues)[queue] and (host == '' or worker.host == host) and not worker.blocked[queue]
-      and offers(worker.host, t.repo, queue == 'tasks' and t.agent) and not refusal(worker.host, queue, t.repo)
+      and offers(worker.host, t.repo, queue == 'tasks' and lane_agent(t)) and not refusal(worker.host, queue, t.repo)
     if able and not worker.busy then return nil end
   end
   if host ~= '' then return reason_of('no_slot', 'It waits for a worker on host ' .. host .. ', which has its workspace.') end
   return reason_of('no_slot', 'Every worker that could ' .. (queue == 'tasks' and 'run' or 'land') .. ' it is busy.')
+end
+
+-- That the one host on which this task may run cannot run it.
+local function stranded(t)
+  if not t.stays then return nil end
+  local ok, blocked = served('tasks', t.host, t.repo, lane_agent(t))
+  if ok or blocked then return blocked end
+  return reason_of('no_workers', 'Its latest work is on host ' .. t.host .. ', which has no worker for it. Run `treeyard up` there. ' ..
+    '`treeyard retry ' .. t.id .. '` lets another host go on without that work.')
 end
 
 local function giving_way(repo)
@@ -84,7 +93,8 @@ local function why(t)
   if t.paths and not t.lane then
     return reason_of('conflict', 'It waits its turn: another task is resolving a conflict on the same path.')
   end
-  return cached((t.repo or '') .. ' ' .. (t.agent or ''), lane_block, t) or own
+  local lane = { repo = t.repo, agent = lane_agent(t) }
+  return cached((lane.repo or '') .. ' ' .. (lane.agent or ''), lane_block, lane) or stranded(t) or own
     or (t.lane and cached('busy ' .. t.lane, function() return all_busy('tasks', t) end))
     or (not t.lane and backlog_turn() and BACKLOG) or nil
 end

@@ -64,13 +64,21 @@ def tell(
         note(warning)
 
 
-def retry(ids: TaskIds = None, state: States = None, repo: Repo = None) -> None:
+def retry(
+    ids: TaskIds = None,
+    state: States = None,
+    repo: Repo = None,
+    no_agent: Annotated[
+        bool,
+        Option("--no-agent", help="Gate its work as it stands, as after `shell`. Also for a task in review."),
+    ] = False,
+) -> None:
     """Try failed or cancelled tasks again, or end a queued task's wait.
 
     Each gets fresh budgets and keeps its work. Tasks that failed because they were after it come back too.
     """
-    selection = select(ids, state, repo, among=("failed", "cancelled", "queued"))
-    decide(selection, lambda client, task_id: client.retry(task_id))
+    selection = select(ids, state, repo, among=("failed", "cancelled", "queued", *["review"] * no_agent))
+    decide(selection, lambda client, task_id: client.retry(task_id, no_agent=no_agent))
 
 
 def done(task_id: TaskId) -> None:

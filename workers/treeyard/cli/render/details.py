@@ -14,6 +14,7 @@ _STAGES = ("queued", "provision", "agent", "gates", "review", "sweep")
 
 def details(task: Task, history: Sequence[Step], log: Path | None) -> Iterator[str]:
     contract = task.contract
+    prompt = contract.prompt if contract and (task.agent or not task.no_agent) else None
     timings = sorted(task.timings.items(), key=lambda pair: (*_STAGES, pair[0]).index(pair[0]))
     facts = {
         "Task": task.id,
@@ -22,7 +23,8 @@ def details(task: Task, history: Sequence[Step], log: Path | None) -> Iterator[s
         "Reason": task.reason and why(task.reason),
         "Next": "\n".join(step_lines(next_steps(task), label="")),
         "Repo": task.repo,
-        "Agent": task.agent,
+        "Agent": f"{task.agent} (not being run)" if task.agent and task.no_agent else task.agent,
+        "Submitted": task.submitted and " by ".join(filter(None, [task.submitted, task.author])),
         "Enqueued": task.created_at and clock(task.created_at),
         "Round": task.round and f"{task.round}, attempt {task.attempt}",
         "Allow": ", ".join(task.allow),
@@ -39,7 +41,8 @@ def details(task: Task, history: Sequence[Step], log: Path | None) -> Iterator[s
         "Full log": log,
         "Timings": ", ".join(f"{stage} {format_duration(seconds)}" for stage, seconds in timings),
         "Usage": ", ".join(_amount(name, amount) for name, amount in task.usage.items()),
-        "Question" if contract and contract.ask else "Prompt": contract and contract.prompt,
+        "Question" if contract and contract.ask else "Prompt": prompt,
+        "Message": task.commit_message,
     }
     said = [("Told" if step.said.id else "Rejected", _words(step.said)) for step in history if step.said]
     reply = ("Answer", task.answer) if task.answer else ("Agent said", task.last_message)

@@ -8,6 +8,7 @@ from treeyard.hooks.resource import PendingRelease
 from treeyard.maintenance.duty import DutyContext
 from treeyard.maintenance.kept import discard_where
 from treeyard.workspace.resources import awaiting_release, release_file, run_pending_release
+from treeyard.workspace.workspace import EDITED
 from treeyard_queue.task import Task
 
 
@@ -41,5 +42,6 @@ def _release(duty: DutyContext, root: Path) -> None:
         duty.note("release_failed", f"The release hook failed for {name}. {advice}", fault=True)
 
 
-def _has_landed(_: Path, task: Task | None) -> str | None:
-    return task.state if task and task.state in ("landed", "published") else None
+def _has_landed(root: Path, task: Task | None) -> str | None:
+    landed = task and task.state in ("landed", "published") and not (root / EDITED).exists()
+    return task.state if task and landed else None

@@ -1,0 +1,1 @@
+"""A person's own hands on a task: `shell`, `checkout` and `submit`."""

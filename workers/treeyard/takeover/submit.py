@@ -1,0 +1,104 @@
+"""A person's commits on their way into the queue.
+
+They travel through Redis, and not by a push: nothing may reach the remote before it has been checked for secrets.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from treeyard.git.mirror import Mirror
+from treeyard.git.repository import Repository, split_nul
+from treeyard.settings import Settings
+from treeyard.takeover.clone import Clone
+from treeyard_queue import InvalidInput
+from treeyard_queue.bundles import Bundle, check_size
+from treeyard_queue.contract import one_line, slug_of
+from treeyard_queue.limits import MAX_FEEDBACK_CHARS
+from treeyard_queue.model import nearest
+
+_PACK = """printf '%s\\n^%s\\n' "$1" "$2" | git pack-objects -q --revs --stdout >"$3" """
+_FOR_AN_AGENT = (
+    "A person has written this change, and it is in your worktree. "
+    "Mend what keeps it from landing, and keep its intent. Its commits say:"
+)
+
+
+@dataclass(frozen=True)
+class Commits:
+    bundle: Bundle
+    messages: list[str]
+    """Oldest first."""
+
+    @property
+    def subject(self) -> str:
+        return one_line(self.messages[0], 200) or f"Commit {self.bundle.tip[:10]}"
+
+    @property
+    def default_id(self) -> str:
+        """The same commit is the same task."""
+        return f"{slug_of(self.subject)}-{self.bundle.tip[:8]}"
+
+    @property
+    def prompt(self) -> str:
+        return "\n\n".join([self.subject, _FOR_AN_AGENT, *self.messages])[:MAX_FEEDBACK_CHARS]
+
+
+def repo_name(settings: Settings, clone: Clone, given: str | None) -> str | None:
+    """None leaves it to the fleet, for a config that has no repos."""
+    known = list(settings.repos)
+    if given and known and given not in settings.repos | settings.former_names:
+        raise InvalidInput("unknown_repo", f'--repo: "{given}" is not in the config; {nearest(given, known)}')
+    if given or len(known) <= 1:
+        return given or next(iter(known), settings.default_repo)
+    likely = [name for name in known if clone.is_clone_of(settings.repos[name])] or known
+    if len(likely) > 1 and settings.default_repo not in likely:
+        raise InvalidInput("ambiguous_repo", f"--repo: is required; choose from: {', '.join(likely)}")
+    return likely[0] if len(likely) == 1 else settings.default_repo
+
+
+def resolve(clone: Clone, ref: str) -> str:
+    # In two steps, since a suffix would become part of a name such as `:/text`.
+    name = ref.strip()
+    for suffix in ("", "^{commit}"):
+        found = clone.git.attempt("rev-parse", "--verify", "--quiet", "--end-of-options", name + suffix)
+        if not found.ok or not found.text.isalnum():
+            message = f"{ref[:80]!r} is not a branch or a commit of the repo at {clone.git.path}."
+            raise InvalidInput("unknown_ref", message)
+        name = found.text
+    return name
+
+
+def gather(clone: Clone, mirror: Mirror, ref: str, tip: str) -> Commits:
+    """The commits of `tip` that the target lacks. The clone need not be up to date, and is not changed."""
+    target, git = mirror.fetch_target(), clone.borrowing(mirror.objects)
+    if not git.attempt("merge-base", target, tip).ok:
+        raise InvalidInput(
+            "unrelated_history",
+            f"{ref} shares no history with {mirror.branch}. Run this in a clone of the task's repo, "
+            "or, if yours is shallow, run `git fetch --unshallow`.",
+        )
+    walked = git("rev-list", "--boundary", tip, f"^{target}").text.split()
+    if not walked:
+        advice = "Commit your work on another branch, and submit that."
+        raise InvalidInput("no_changes", f"{mirror.branch} has every commit of {ref} already. {advice}")
+    prerequisites = tuple(commit[1:] for commit in walked if commit.startswith("-"))
+    with TemporaryDirectory(prefix="treeyard-") as folder:
+        pack = Path(folder, "pack")
+        git.script(_PACK, tip, target, pack)
+        check_size(pack.stat().st_size)
+        return Commits(Bundle(tip, prerequisites, pack.read_bytes()), _messages(git, tip, target))
+
+
+def has_uncommitted_files(clone: Clone) -> bool:
+    return bool(
+        clone.git.attempt("--no-optional-locks", "status", "--porcelain", "--ignore-submodules").stdout
+    )
+
+
+def _messages(git: Repository, tip: str, target: str) -> list[str]:
+    logged = git(
+        *("log", "-z", "--reverse", "--topo-order", "--no-show-signature", "--encoding=UTF-8", "--format=%B"),
+        *(tip, f"^{target}", "--"),
+    )
+    return [text.encode(errors="replace").decode().strip() for text in split_nul(logged.stdout)]
