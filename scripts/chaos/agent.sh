@@ -32,5 +32,6 @@ ledger.*)
     mv ledger.new ledger
     ;;
 esac
+if grep -q "More words."; then echo "heard $run $task" >>"$CHAOS_RECORD"; fi
 echo "$quality $run" >"done/$task"
 echo "finished $run $task $TREEYARD_ROUND" >>"$CHAOS_RECORD"

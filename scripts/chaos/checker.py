@@ -21,6 +21,7 @@ LONGEST_SILENCE = 90
 """Seconds. Longer than any fault lasts, with the time that TCP and a lease take to notice its end."""
 _ROUTINE = ("no_slot", "waiting_for", "conflict")
 _UNDER_WAY = ("queued", "running", "review", "merging")
+_ENDED_BY = {"cancel": "cancelled", "done": "done"}
 Records = dict[str, list[list[str]]]
 
 
@@ -94,7 +95,7 @@ def lost(seen: Evidence) -> Iterator[str]:
                 yield f"{name} landed, but its line is gone from the ledger"
         elif terms["runs_away"] and task.get("code") == "disk_limit":
             continue
-        elif name not in seen.run["cancelled"] and task["state"] not in _UNDER_WAY:
+        elif task["state"] not in (*_UNDER_WAY, _ENDED_BY.get(seen.run["decided"].get(name))):
             yield f"{name} is not on the target; the queue says {task['state']}: {task['why']}"
     yield from (
         f"the target was at {tip}, and no longer has it" for tip, _ in seen.tips if tip not in seen.line
@@ -107,10 +108,18 @@ def landed_twice(seen: Evidence) -> Iterator[str]:
 
 def landed_wrongly(seen: Evidence) -> Iterator[str]:
     finished = {(task, f"good {run}") for run, task, _ in seen.records["finished"]}
+    heard = {(task, f"good {run}") for run, task in seen.records["heard"]}
     for name, commits in seen.landings.items():
         task = seen.run["tasks"].get(name, {})
-        if name in seen.run["cancelled"]:
-            yield f"{name} landed though it was cancelled"
+        verb = seen.run["decided"].get(name)
+        if verb in _ENDED_BY:
+            yield f"{name} landed though it was {_ENDED_BY[verb]}"
+        if (
+            verb == "tell"
+            and (name, seen.contents.get(name)) not in heard
+            and task["code"] != "told_too_late"
+        ):
+            yield f"{name} landed as the work of a round that lacked what it was told"
         if (name, seen.contents.get(name)) not in finished:
             yield f"{name} landed as {seen.contents.get(name)!r}, which is not the work of a finished, good round"
         if task.get("state") not in _UNDER_WAY and (task.get("state"), task.get("commit")) != (
@@ -245,11 +254,13 @@ def findings(seen: Evidence) -> dict[str, list[str]]:
 
 def summary(seen: Evidence) -> Iterator[str]:
     run, kinds = seen.run, Counter(fault["kind"] for fault in seen.run["faults"])
+    decided = Counter(run["decided"].values())
     yield f"Seed {run['seed']}, {run['seconds']:.0f} s, {kinds.total()} faults:"
     yield from (f"{count:6} {kind}" for kind, count in sorted(kinds.items()))
     yield (
         f"{len(run['accepted'])} tasks: {len(seen.landings)} landed in {len(seen.tips)} pushes, "
-        f"{len(run['cancelled'])} cancelled, {len(run['retried'])} retried after losing too many workers."
+        f"{decided['cancel']} cancelled, {decided['done']} settled by hand, {decided['tell']} told more, "
+        f"{len(run['retried'])} retried after losing too many workers."
     )
     yield "Most at once: " + ", ".join(
         f"{name} {n} of {run['caps'][name]}" for name, (n, _) in peaks(seen).items()

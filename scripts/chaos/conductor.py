@@ -189,7 +189,7 @@ class Conductor:
                 }
                 for name, order in user.accepted.items()
             },
-            "cancelled": user.cancelled,
+            "decided": user.decided,
             "pushed": self._operator.pushed,
             "added_gates": self._operator.added_gates,
             "looks": self._looks,

@@ -13,6 +13,7 @@ LONGEST_LEAD, SLOWDOWN = 80, 4
 
 Otherwise a busy machine would have all of its faults over with while most tasks were still queued."""
 _RUNAWAY_EVERY = 100
+_VERBS = ("cancel", "tell", "done")
 _BRIEF, _SHORT, _PAST_LEASE = (0.2, 2), (1, 5), (LEASE + 4, LEASE + 8)
 
 # Each kind: how long it lasts, and how many there are in a full run and in a quick one.
@@ -74,11 +75,23 @@ class Fault:
 
 
 @dataclass(frozen=True)
+class Decision:
+    """What the user tries to do to a task that has started."""
+
+    verb: str
+    after: float
+    """Seconds from its first claim."""
+
+
+@dataclass(frozen=True)
 class Order:
     at: float
     contract: Contract
-    cancel_after: float | None
-    """Seconds from its first claim until the user tries to cancel it."""
+    decision: Decision | None
+
+    @property
+    def must_land(self) -> bool:
+        return not self.runs_away and (self.decision is None or self.decision.verb == "tell")
 
     @property
     def runs_away(self) -> bool:
@@ -114,16 +127,16 @@ def orders(size: Size, seed: int) -> list[Order]:
         terms: dict[str, object] = {"id": f"t{n:03}", "agent": "brisk", "max_rounds": 10}
         ticks = chance.randint(2, 2 * TICKS_A_SECOND)
         twist = chance.choices(
-            ["plain", "red", "red-in-sweep", "ledger", "after", "cancel"], [14, 2, 1, 1, 1, 1]
+            ["plain", "red", "red-in-sweep", "ledger", "after", *_VERBS], [12, 2, 1, 1, 1, 1, 2, 1]
         )[0]
         if n < size.slow_cap or (size is FULL and n % (size.tasks // (size.slow_tasks - 1)) == 0):
             terms["agent"], ticks, twist = "slow", (LEASE + 7) * TICKS_A_SECOND, "plain"
         elif n % _RUNAWAY_EVERY == 17:
             twist = "runaway"
         if twist == "after":
-            landing = [order for order in made[-3:] if order.cancel_after is None and not order.runs_away]
+            landing = [order for order in made[-3:] if order.must_land]
             terms["after"] = [order.contract.id for order in landing][-1:]
         contract = Contract.model_validate(terms | {"prompt": f"{ticks} {twist}"})
-        cancel_after = chance.uniform(0, 4) if twist == "cancel" else None
-        made.append(Order(n // wave * wave / size.tasks * size.seconds, contract, cancel_after))
+        decision = Decision(twist, chance.uniform(0, 4)) if twist in _VERBS else None
+        made.append(Order(n // wave * wave / size.tasks * size.seconds, contract, decision))
     return made

@@ -1,4 +1,4 @@
-"""The fleet's user: enqueues, cancels, and keeps a note of every answer."""
+"""The fleet's user: enqueues, decides about tasks, and keeps a note of every answer."""
 
 import threading
 import time
@@ -26,10 +26,11 @@ def insist(ask: Callable[[], Answer]) -> Answer:
 class User:
     def __init__(self, client: Client, orders: Sequence[Order]) -> None:
         self._client, self._waiting = client, list(orders)
-        self._cancel_at: dict[str, float] = {}
-        self._to_cancel = {order.contract.id: order.cancel_after for order in orders if order.cancel_after}
+        self._decide_at: dict[str, float] = {}
+        self._undecided = {order.contract.id: order.decision for order in orders if order.decision}
         self.accepted: dict[str, Order] = {}
-        self.cancelled: list[str] = []
+        self.decided: dict[str, str] = {}
+        """The verb that the queue accepted for each task."""
         self.retried: list[str] = []
         self._acting = threading.Lock()
 
@@ -44,16 +45,19 @@ class User:
     def starting_over(self) -> Iterator[None]:
         """Around a restore of Redis, which forgets the latest contracts and decisions."""
         with self._acting:
-            started = insist(lambda: self._client.store.tasks(list(self._to_cancel)))
-            self._to_cancel = {
-                name: at
-                for name, at in self._to_cancel.items()
+            started = insist(lambda: self._client.store.tasks(list(self._undecided)))
+            self._undecided = {
+                name: decision
+                for name, decision in self._undecided.items()
                 if not (name in started and started[name].attempt)
             }
             yield
             insist(lambda: self._client.enqueue_many(order.contract for order in self.accepted.values()))
-            for task_id in self.cancelled:
-                insist(partial(self._client.cancel, task_id))
+            decided, self.decided = self.decided, {}
+            for task_id, verb in decided.items():
+                self._decide(task_id, verb)
+                if verb != "tell":
+                    self.decided[task_id] = verb
 
     def act(self, planned: float) -> None:
         with self._acting:
@@ -67,10 +71,10 @@ class User:
             insist(lambda: self._client.enqueue_many(order.contract for order in [*again, *due]))
             self.accepted |= {order.contract.id: order for order in due}
             del self._waiting[: len(due)]
-        for task in insist(lambda: self._client.store.tasks(list(self._to_cancel))).values():
-            if task.attempt and self._cancel_at.setdefault(task.id, now + self._to_cancel[task.id]) <= now:
-                del self._to_cancel[task.id]
-                self._cancel(task.id)
+        for task in insist(lambda: self._client.store.tasks(list(self._undecided))).values():
+            due_at = now + self._undecided[task.id].after
+            if task.attempt and self._decide_at.setdefault(task.id, due_at) <= now:
+                self._decide(task.id, self._undecided.pop(task.id).verb)
 
     def retry_the_unlucky(self) -> None:
         """A task whose workers are killed often enough is meant to fail. No other failure is excused."""
@@ -80,9 +84,10 @@ class User:
                     self.retried.append(task.id)
                     self._unless("wrong_state", partial(self._client.retry, task.id))
 
-    def _cancel(self, task_id: str) -> None:
-        if self._unless("too_late", partial(self._client.cancel, task_id)):
-            self.cancelled.append(task_id)
+    def _decide(self, task_id: str, verb: str) -> None:
+        words = ["More words."] if verb == "tell" else []
+        if self._unless("too_late", partial(getattr(self._client, verb), task_id, *words)):
+            self.decided[task_id] = verb
 
     def _unless(self, refusal: str, ask: Callable[[], Task]) -> Task | None:
         try:

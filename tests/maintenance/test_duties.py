@@ -77,18 +77,19 @@ def test_workspaces_go_when_their_task_has_landed_or_lapsed_and_not_before(tmp_p
     fleet.land_ready()
     fleet.add("failed")
     fleet.claim().fail("budget", "Spent.")
-    for name in ("cancelled", "visited", "queued"):
+    for name in ("cancelled", "done", "visited", "queued"):
         fleet.add(name)
     client.cancel("cancelled")
     client.cancel("visited")
-    for name in ("landed", "failed", "cancelled", "visited", "queued"):
+    client.done("done")
+    for name in ("landed", "failed", "cancelled", "done", "visited", "queued"):
         leave(host, name, idle=90 * DAY)
     assert run(host, "recover") == [("workspaces/landed", "landed")]
     with shell_in(host.home.workspaces / "visited/work/src"):
-        due = [(f"workspaces/{name}", "keep_failed") for name in ("cancelled", "failed")]
+        due = [(f"workspaces/{name}", "keep_failed") for name in ("cancelled", "done", "failed")]
         assert (run(host, "expire"), run.notes) == (due, ["in_use"])
     assert sorted(os.listdir(host.home.workspaces)) == ["queued", "visited"]
-    assert len(run(host, "trash")) == 4, "three workspaces, and what was left in the landed one's checkout"
+    assert len(run(host, "trash")) == 5, "four workspaces, and what was left in the landed one's checkout"
     assert os.listdir(host.home.trash) == []
 
 

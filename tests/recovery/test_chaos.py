@@ -24,7 +24,7 @@ class Run:
         git(self.work, "push", "-q", self.remote, "main")
         self.lines = ["hook acquired w1", "hook released w1"]
         self.facts = {"caps": {"fleet": 2, "slow": 1}, "least_faults": 1, "faults": [{"kind": "kill-job"}]}
-        self.facts |= {"accepted": {}, "tasks": {}, "cancelled": [], "processes": [], "slots": 0}
+        self.facts |= {"accepted": {}, "tasks": {}, "decided": {}, "processes": [], "slots": 0}
         self.facts |= {"pushed": [], "added_gates": {}, "looks": []}
         self.land("t1", in_ledger=True)
         self.ticks("t1", "slow", 10, 10.2, 10.4)
@@ -69,7 +69,18 @@ def rewind(run):
     run.land("t2")
     git(run.work, "reset", "-q", "--hard", "HEAD~")
     run.land("t3")
-    run.facts["cancelled"].append("t2")
+    run.accept("t2", "cancelled")
+    run.facts["decided"]["t2"] = "cancel"
+
+
+def settle(run):
+    run.accept("t2", "done")
+    run.facts["decided"]["t2"] = "done"
+
+
+def tell(run, heard_by):
+    run.facts["decided"]["t1"] = "tell"
+    run.lines.append(f"heard {heard_by} t1")
 
 
 def land_out_of_order(run):
@@ -85,7 +96,12 @@ CASES = {
     "a change that was merged away": ("lost", lambda run: run.land("t2", in_ledger=True)),
     "a rewound target": ("lost", rewind),
     "a second landing": ("landed twice", lambda run: run.land("t1")),
-    "a cancelled task": ("landed wrongly", lambda run: run.facts["cancelled"].append("t1")),
+    "a cancelled task": ("landed wrongly", lambda run: run.facts["decided"].update(t1="cancel")),
+    "a task that was settled": (None, settle),
+    "a task that nobody settled": ("lost", lambda run: run.accept("t2", "done")),
+    "a settled task that landed": ("landed wrongly", lambda run: run.facts["decided"].update(t1="done")),
+    "words that the landed round had": (None, lambda run: tell(run, "run2")),
+    "words that only another round had": ("landed wrongly", lambda run: tell(run, "run9")),
     "an unfinished round": ("landed wrongly", lambda run: run.land("t2", finished=False)),
     "a landing that the queue lacks": ("landed wrongly", lambda run: run.accept("t1", "failed")),
     "a task before its dependency": ("landed wrongly", land_out_of_order),

@@ -170,7 +170,10 @@ def test_tasks_in_every_state_carry_on(treeyard, redis_url):
     assert treeyard.json("show", "follower")["reason"]["code"] == "waiting_for"
     treeyard.text("approve", "review", "--change", before["review"]["show"]["change"])
     treeyard.text("retry", "failed")
-    treeyard.text("retry", "cancelled")
+    treeyard.text("tell", "cancelled", "Carry on.")
+    assert [
+        step["said"]["text"] for step in treeyard.json("show", "cancelled")["history"] if step["said"]
+    ] == ["Carry on."]
     wait(treeyard, *STORED)
     treeyard.text("down")
     treeyard.text("gc")
