@@ -10,7 +10,10 @@ from pathlib import Path
 import pytest
 
 from scripts.chaos import checker, plan
+from scripts.chaos.user import User
 from tests.support.repos import commit, git, make_repo
+from tests.support.simulated_fleet import SimulatedFleet
+from treeyard_queue import Contract
 
 
 class Run:
@@ -146,6 +149,22 @@ def test_the_checker_names_what_is_wrong_and_nothing_else(tmp_path, case):
 def test_a_seed_stands_for_one_plan():
     for planned in (plan.faults, plan.orders):
         assert planned(plan.FULL, 1) == planned(plan.FULL, 1) != planned(plan.FULL, 2)
+
+
+def test_the_user_makes_each_decision_once_a_task_has_started_and_again_after_a_restore(client):
+    fleet, verbs = SimulatedFleet(client), ("cancel", "tell", "done")
+    user = User(
+        client, [plan.Order(0, Contract(id=verb, prompt="x"), plan.Decision(verb, 0)) for verb in verbs]
+    )
+    user.act(0)
+    assert user.decided == {}
+    assert all(fleet.claim() for _ in verbs)
+    user.act(0)
+    with user.starting_over():
+        client.store.redis.flushall()
+    assert user.decided == {verb: verb for verb in verbs}
+    assert [task.state for task in client.list()] == ["cancelled", "queued", "done"]
+    assert client.history("tell")[-1].said.text == "More words."
 
 
 @pytest.mark.slow
