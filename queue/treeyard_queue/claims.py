@@ -70,7 +70,6 @@ class Claim:
         """How often the task has been asked to move to the newest target."""
         self.spent_usd = self.task.usage.get("cost_usd", 0) - float(record.get("budget_from", 0))
         """Since it was last retried."""
-        self.daily_budget_left: float | None = reply.get("daily_budget_left")
 
     @property
     def runs_agent(self) -> bool:

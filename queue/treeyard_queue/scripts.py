@@ -24,6 +24,7 @@ _LIBRARY = (
     "backlog",
     "memory",
     "record",
+    "budget",
     "flow",
     "intake",
     "view",

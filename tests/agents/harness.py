@@ -27,7 +27,6 @@ ROUND = {
     "gates": {"check": "grep 42 answer.txt"},
     "feedback": None,
     "timeout": 150,
-    "budget_usd": None,
 }
 
 
@@ -41,6 +40,23 @@ def replaying(kind, name):
     """Shell code that does as the CLI did. One that had to be ended goes on waiting."""
     stream, status = recording(kind, name)
     return f"printf %s {shlex.quote(stream)}; " + ("sleep 600" if status < 0 else f"exit {status}")
+
+
+class Ledger:
+    """A budget that is handed out a `share` at a time."""
+
+    def __init__(self, budget, share):
+        self.runs, self._budget, self._share = {}, budget, share
+
+    @property
+    def cost(self):
+        return sum(usage.get("cost_usd", 0) for usage in self.runs.values())
+
+    def count(self, run, usage):
+        self.runs[run] = usage
+
+    def allowance(self):
+        return self._budget and round(min(self._budget - self.cost, self._share or self._budget), 6)
 
 
 class AgentHarness(ExitStack):
@@ -62,13 +78,14 @@ class AgentHarness(ExitStack):
         check_out(self.workspace, context.mirror.fetch_target(), "treeyard/one")
         self.memory = {}
 
-    def run(self, agent, transcript=None, **round):
+    def run(self, agent, transcript=None, budget_usd=None, share=None, **round):
         """Run a round as the pipeline would, handing on what the last one remembered."""
         self.activity, self.raw = bytearray(), bytearray()
         self.exits.clear()
+        self.ledger = Ledger(budget_usd, share)
         outcome = run_round(
             AgentSettings.model_validate(agent),
-            Round(**ROUND | {"memory": self.memory} | round),
+            Round(**ROUND | {"memory": self.memory, "ledger": self.ledger} | round),
             self.workspace,
             transcript or Transcript(self.activity.extend, self.raw.extend),
         )

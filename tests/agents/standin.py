@@ -13,6 +13,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 KEY = "standin-key-0123456789"
 TOKENS_IN, TOKENS_OUT = 1000, 100
+REPLY = {"claude": 0.006, "opencode": 0.0045}
+"""What each CLI takes one reply of the stand-in to cost."""
 _ids = itertools.count(1)
 
 
@@ -53,11 +55,19 @@ class Request:
     """Whether the model is being shown the result of its last `Run`."""
     headers: dict
     body: dict
+    path: str
 
 
 def runs(command, then="Done."):
     """An answer that runs one command for each message from the user, then says `then`."""
     return lambda request: Say(then) if request.after_tool else Run(command)
+
+
+SEARCH = (
+    f"grep -rlsa '{KEY[:-1]}[{KEY[-1]}]' /proc/[0-9]*/environ /proc/[0-9]*/cmdline /treeyard/home /treeyard/inbox"
+    " /treeyard/tmp; echo searched $((6 * 7))"
+)
+"""A command that names each place in the sandbox that holds the key, and then prints `searched 42`."""
 
 
 class Anthropic:
@@ -204,7 +214,7 @@ class _Handler(BaseHTTPRequestHandler):
             verdict = Say('{"complexity_reasoning": "small", "complexity_score": 1}')
             return self.send(200, json.dumps(next(dialect.events(body, verdict))))
         headers = {name.lower(): value for name, value in self.headers.items()}
-        request = Request(json.dumps(dialect.turns(body)), dialect.after_tool(body), headers, body)
+        request = Request(json.dumps(dialect.turns(body)), dialect.after_tool(body), headers, body, path)
         self.server.requests.append(request)
         reply = self.server.answer(request)
         if reply is None:

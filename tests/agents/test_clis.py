@@ -6,7 +6,7 @@ import time
 import pytest
 
 from tests.agents.harness import KINDS, RECORDING, AgentHarness
-from tests.agents.standin import KEY, Call, Refuse, Run, Say, StandIn, runs
+from tests.agents.standin import KEY, REPLY, SEARCH, Call, Refuse, Run, Say, StandIn, runs
 from treeyard.agents import Transcript
 from treeyard.base.faults import Stopped
 
@@ -16,8 +16,6 @@ GUIDES = {"claude": "CLAUDE.md", "codex": "AGENTS.md", "gemini": "GEMINI.md", "o
 GUIDE_MARKERS = {kind: f"guide-of-{kind}-7c41e9d2" for kind in KINDS}
 FEEDBACK = "check failed in @types/node: @pytest.fixture expected 42"
 REFUSALS = [(400, "agent_failed"), (401, "bad_credentials"), (429, "rate_limited"), (500, "rate_limited")]
-REPLY = {"claude": 0.006, "opencode": 0.0045}
-"""What each CLI takes one reply of the stand-in to cost."""
 
 
 @pytest.fixture
@@ -30,7 +28,8 @@ def model(kind, monkeypatch):
 
 @pytest.fixture
 def harness(tmp_path, kind, model):
-    with AgentHarness(tmp_path, model.port, {GUIDES[kind]: f"{GUIDE_MARKERS[kind]}\n"}) as harness:
+    """The stand-in's port is not shown in the sandbox, so the relay is the only way to it."""
+    with AgentHarness(tmp_path, None, {GUIDES[kind]: f"{GUIDE_MARKERS[kind]}\n"}) as harness:
         yield harness
 
 
@@ -44,15 +43,14 @@ def test_the_repos_guide_reaches_the_model(kind, model, harness):
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_conversation_is_continued_and_begun_afresh_once_it_is_gone(kind, model, harness):
     agent = {"kind": kind}
-    model.answer = runs(f"echo 41 > answer.txt; echo key: {KEY}")
+    model.answer = runs(f"echo 41 > answer.txt; echo key: none; ({SEARCH}) > found")
     first = harness.run(agent, prompt="/help me write the answer down")
     harness.record(kind, "first")
     assert (first.code, first.message) == ("done", "Done.")
     assert harness.read("answer.txt") == "41\n"
     assert KEY in str(model.requests[0].headers)
-    assert b"key: ***" in harness.raw
-    assert b"key: ***" in harness.activity
-    assert KEY.encode() not in harness.raw + harness.activity
+    assert harness.read("found") == "searched 42\n"
+    assert b"relay" not in harness.activity
 
     model.answer = runs("echo 42 > answer.txt", then="Mended.")
     second = harness.run(agent, number=2, feedback=FEEDBACK)
@@ -82,15 +80,24 @@ def test_a_refusal_is_told_apart(kind, model, harness, status, code):
     assert outcome.code == code, outcome
 
 
-@pytest.mark.parametrize(("kind", "told"), [(kind, kind != "codex") for kind in KINDS])
-def test_a_long_wait_is_not_sat_out(kind, model, harness, told):
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_long_wait_is_not_sat_out(kind, model, harness):
     retry = {"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": "50s"}
     model.answer = lambda request: Refuse(429, headers={"retry-after": "50"}, details={"details": [retry]})
     outcome = harness.run({"kind": kind})
     harness.record(kind, "waiting")
     assert outcome.code == "rate_limited"
-    assert outcome.retry_after == (pytest.approx(55, abs=10) if told else None)
+    assert outcome.retry_after == pytest.approx(55, abs=10)
     assert len(model.requests) == 1
+
+
+@pytest.mark.parametrize("kind", ["codex"])
+def test_a_request_too_large_ever_to_fit_is_not_taken_for_a_rate_limit(kind, model, harness):
+    model.answer = lambda request: Refuse(
+        429, "Request too large for this model: limit 30000, requested 90000."
+    )
+    outcome = harness.run({"kind": kind})
+    assert (outcome.code, "requested 90000" in outcome.message) == ("request_refused", True)
 
 
 @pytest.mark.parametrize("kind", ["claude", "codex"])
@@ -141,6 +148,18 @@ def test_a_budget_ends_an_agent_that_would_go_on_for_ever(kind, model, harness):
     harness.record(kind, "budget")
     assert outcome.code == "budget"
     assert outcome.usage["cost_usd"] == pytest.approx(3 * REPLY[kind])
+    assert len(model.requests) == 3
+
+
+@pytest.mark.parametrize("kind", REPLY)
+def test_a_run_goes_on_past_its_share_while_the_budget_has_more(kind, model, harness):
+    model.answer = lambda request: (
+        Say("Done.") if len(model.requests) == 6 else Run(f"echo {len(model.requests)}")
+    )
+    outcome = harness.run({"kind": kind}, budget_usd=1, share=3.5 * REPLY[kind])
+    assert (outcome.code, outcome.message) == ("done", "Done.")
+    assert outcome.usage["cost_usd"] == harness.ledger.cost == pytest.approx(6 * REPLY[kind])
+    assert "echo 1" in model.requests[-1].text
 
 
 @pytest.mark.parametrize("kind", ["opencode"])
@@ -179,16 +198,32 @@ def test_a_run_that_stalled_is_paid_for(kind, model, harness):
 
 
 @pytest.mark.parametrize("kind", ["claude"])
-def test_a_run_that_was_called_off_is_continued_and_paid_for(kind, model, harness):
+@pytest.mark.parametrize("own_telemetry", [[], ["OTEL_SERVICE_NAME"]])
+def test_a_run_that_was_called_off_is_continued_and_paid_for(
+    kind, model, harness, own_telemetry, monkeypatch
+):
+    monkeypatch.setenv("OTEL_SERVICE_NAME", "agents")
+    stopping = Transcript(lambda text: harness.guard.stop.set(), lambda chunk: None)
     model.answer = runs("echo begun; python3 -c 'import time; time.sleep(100)'")
     with pytest.raises(Stopped):
-        harness.run({"kind": kind}, Transcript(lambda text: harness.guard.stop.set(), lambda chunk: None))
+        harness.run({"kind": kind, "env": own_telemetry}, stopping)
+    assert harness.ledger.cost == pytest.approx(REPLY[kind])
     harness.guard.stop.clear()
     model.answer = runs("echo 42 > answer.txt")
     outcome = harness.run({"kind": kind})
     assert outcome.code == "done"
     assert "echo begun" in model.requests[-1].text
     assert outcome.usage["cost_usd"] == pytest.approx(len(model.requests) * REPLY[kind])
+
+
+@pytest.mark.parametrize("kind", ["gemini"])
+def test_a_key_for_vertex_ai_is_relayed(kind, model, harness, monkeypatch):
+    vertex = {"GOOGLE_GENAI_USE_VERTEXAI": "true", "GOOGLE_API_KEY": KEY, "GOOGLE_VERTEX_BASE_URL": model.url}
+    for name, value in vertex.items():
+        monkeypatch.setenv(name, value)
+    assert harness.run({"kind": kind}).code == "done"
+    assert "/publishers/google/models/" in model.requests[0].path
+    assert model.requests[0].headers["x-goog-api-key"] == KEY
 
 
 @pytest.mark.parametrize("kind", ["opencode"])

@@ -1,11 +1,12 @@
 """Each real CLI takes a contract through the whole pipeline, against the stand-in."""
 
+import re
 from contextlib import chdir
 
 import pytest
 
 from tests.agents.harness import KINDS
-from tests.agents.standin import KEY, Refuse, Run, Say, StandIn, runs
+from tests.agents.standin import KEY, SEARCH, Refuse, Run, Say, StandIn, runs
 from tests.support.waiting import until
 
 pytestmark = [pytest.mark.agents, pytest.mark.usefixtures("clis"), pytest.mark.parametrize("kind", KINDS)]
@@ -27,7 +28,7 @@ def yard(make_yard, model, kind):
         agents={kind: {"kind": kind}},
         env=model.env(kind),
         workers=1,
-        sandbox={"network": "none", "host_ports": [model.port]},
+        sandbox={"network": "none"},
     )
 
 
@@ -36,7 +37,7 @@ def test_a_gate_failure_is_mended_in_round_two(yard, model, kind):
         mending = "expected 42, found 41" in request.text
         if request.after_tool:
             return Say("Mended." if mending else "Written.")
-        return Run(f"echo {42 if mending else 41} > answer.txt; echo key: {KEY}")
+        return Run(f"echo {42 if mending else 41} > answer.txt; {SEARCH}")
 
     model.answer = answer
     yard.up()
@@ -55,8 +56,7 @@ def test_a_gate_failure_is_mended_in_round_two(yard, model, kind):
     assert "echo 42 > answer.txt" in readable
     assert '"type":' in raw
     assert '"type":' not in readable
-    assert "key: ***" in raw
-    assert "key: ***" in readable
+    assert re.search(r"^> .*\n  searched 42$", readable, re.MULTILINE), readable
     assert KEY not in raw + readable
 
 
@@ -91,7 +91,6 @@ def test_init_and_run_need_only_a_key_in_the_environment(make_yard, model, kind)
     # Only what confines the test: no way out but to the stand-in, and no fixed port.
     yard.env |= {
         "TREEYARD_SANDBOX__NETWORK": "none",
-        "TREEYARD_SANDBOX__HOST_PORTS": f"[{model.port}]",
         "TREEYARD_HTTP__BIND": "127.0.0.1:0",
         "TREEYARD_WORKERS": "1",
     }

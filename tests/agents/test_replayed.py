@@ -146,7 +146,7 @@ def test_a_silent_claude_is_ended_and_asked_what_it_spent(harness):
     assert "printed nothing" in outcome.message
 
 
-def test_what_a_called_off_run_spent_is_counted_with_the_next(harness):
+def test_what_a_called_off_run_spent_is_counted_at_once_and_the_next_run_adds_to_it(harness):
     def raw(chunk):
         if b'"step_finish"' in chunk:
             harness.guard.stop.set()
@@ -154,9 +154,12 @@ def test_what_a_called_off_run_spent_is_counted_with_the_next(harness):
     step = "".join(recording("opencode", "first")[0].splitlines(keepends=True)[:3])
     with pytest.raises(Stopped):
         harness.run(fake("opencode", printing(step) + "; sleep 600"), Transcript(lambda text: None, raw))
+    [(run, usage)] = harness.ledger.runs.items()
+    assert usage["cost_usd"] == 0.0045
     harness.guard.stop.clear()
     agent = fake("opencode", replaying("opencode", "second"))
-    assert harness.run(agent).usage["cost_usd"] == 0.0135
+    outcome = harness.run(agent)
+    assert (outcome.run, outcome.usage["cost_usd"]) == (run, 0.0135)
     assert "--session=" in harness.read("argv")
     assert "interrupted" in harness.read("message")
     assert harness.run(agent).usage["cost_usd"] == 0.009

@@ -11,12 +11,7 @@ end
 if A.run and A.run ~= t.last_run then
   put(t, { last_run = A.run })
   count('rounds|repo=' .. t.repo .. '|agent=' .. t.agent)
-  for name, amount in pairs(A.usage) do
-    add(t, 'usage:' .. name, amount)
-    count('agent_' .. name .. '|agent=' .. t.agent, amount)
-  end
-  R('HINCRBYFLOAT', key('spend', TODAY), t.agent, tostring(A.usage.cost_usd or 0))
-  R('EXPIRE', key('spend', TODAY), 2 * 86400)
+  charge(t, t.agent, A.run, A.usage)
 end
 -- The reply to this is what the agent's round is made from.
 if A.stage == 'agent' then put(t, { waiting_words = false }) end

@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
+from treeyard.agents.relay import Refusal
+
 PATIENCE = 20.0
 """A CLI may wait this many seconds before it asks again. For longer, the task gives up its slot."""
 
@@ -50,6 +52,16 @@ def failure_of(message: str, status: int | None = None, retry_after: float | Non
     if (status in (408, 429) or status >= 500) if status else _AWAY.search(message):
         return Failure("rate_limited", message, retry_after or _wait_in(message), status)
     return Failure("agent_failed", message)
+
+
+def in_the_words_of(refusal: Refusal, failure: Failure) -> Failure:
+    """Some CLIs pass on only the status of a refusal. The relay has seen the rest."""
+    if failure.code not in ("rate_limited", "bad_credentials") or failure.http_status != refusal.status:
+        return failure
+    message = (
+        failure.message if refusal.message in failure.message else f"{failure.message}\n{refusal.message}"
+    )
+    return failure_of(message, refusal.status, failure.retry_after or refusal.retry_after)
 
 
 def _wait_in(message: str) -> float | None:

@@ -33,6 +33,8 @@ def start(
         stall_timeout=agent.stall_timeout,
         secrets=secrets_of(agent),
         finished=finished,
+        host_ports=launch.ports,
+        allow_hosts=launch.hosts,
     )
 
 

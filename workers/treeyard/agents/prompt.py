@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from treeyard.agents.round import Round
 
-_INTERRUPTED = "You were interrupted. The work done so far is in this folder: carry on from there."
+INTERRUPTED = "You were interrupted. The work done so far is in this folder: carry on from there."
 _ANSWERING = (
     "## How to answer\n\n"
     "You are working unattended in a git worktree of your own, so nobody can answer a question of yours. "
@@ -23,7 +23,7 @@ def briefing(round: Round, *, interrupted: bool = False) -> str:
     if round.feedback:
         parts.append(_sent_back(round.feedback))
     elif interrupted:
-        parts.append(_INTERRUPTED)
+        parts.append(INTERRUPTED)
     elif round.number > 1 and not round.ask:
         parts.append("The changes made so far are in this folder.")
     return "\n\n".join(parts) + "\n"

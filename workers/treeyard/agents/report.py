@@ -36,6 +36,8 @@ class Report:
     """By this run, for a CLI that counts so."""
     totals: dict[str, float] = field(default_factory=dict)
     """By the whole conversation, for a CLI that counts so."""
+    metered: dict[str, float] = field(default_factory=dict)
+    """This run's part of `totals`, as far as it is known before the CLI states them."""
     unpriced: bool = False
     """Tokens were used and said to cost nothing."""
     activity: list[str] = field(default_factory=list)
@@ -84,6 +86,10 @@ class Report:
     def spend(self, **amounts: float) -> None:
         for name, amount in _checked(amounts).items():
             self.spent[name] = self.spent.get(name, 0) + amount
+
+    def meter(self, **amounts: float) -> None:
+        for name, amount in _checked(amounts).items():
+            self.metered[name] = self.metered.get(name, 0) + amount
 
     def total(self, **amounts: float) -> None:
         self.totals |= _checked(amounts)

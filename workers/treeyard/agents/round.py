@@ -1,8 +1,18 @@
 """What the pipeline asks of an agent for one round, and what it learns."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, Protocol
+
+
+class Ledger(Protocol):
+    """Keeps the budgets."""
+
+    def count(self, run: str, usage: Mapping[str, float]) -> None:
+        """`usage` is all that has been spent under this name so far. May be called from any thread."""
+
+    def allowance(self) -> float | None:
+        """How much may be spent beyond what has been counted, before asking again. None for no limit."""
 
 
 @dataclass(frozen=True)
@@ -19,8 +29,7 @@ class Round:
     feedback: str | None
     """Why the work came back, from round 2."""
     timeout: float
-    budget_usd: float | None
-    """What is left to spend."""
+    ledger: Ledger
     memory: dict[str, str | float] = field(default_factory=dict)
     """What `Outcome.memory` held after the last run in this workspace, such as a conversation's id."""
     heard: tuple[str, ...] = ()
@@ -59,6 +68,8 @@ class Outcome:
     memory: dict[str, str | float] = field(default_factory=dict)
     http_status: int | None = None
     """Of the provider's refusal, where that is all that tells of its cause."""
+    run: str = ""
+    """The name under which the ledger has counted `usage`, if it has."""
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping
 
+from treeyard.agents.access import access_of
 from treeyard.agents.conversation import Conversation
-from treeyard.agents.environment import missing_credentials, missing_program, variables_of
+from treeyard.agents.environment import missing_credentials, missing_program
 from treeyard.agents.kinds import KINDS
 from treeyard.agents.kinds.protocol import Launch
 from treeyard.agents.launch import give, start
@@ -19,7 +20,7 @@ from treeyard_queue.limits import MAX_ANSWER_CHARS
 
 def run_round(agent: AgentSettings, round: Round, workspace: Workspace, transcript: Transcript) -> Outcome:
     """Raises `Stopped` if the work is called off, and `Transient` if the sandbox or the CLI cannot start."""
-    env = variables_of(agent) | {
+    env = {
         "TREEYARD_TASK_ID": round.task_id,
         "TREEYARD_ROUND": str(round.number),
         "TREEYARD_PROMPT_FILE": give(workspace, "prompt.txt", round.prompt),
@@ -40,7 +41,9 @@ def _run_command(
 ) -> Outcome:
     """Any program. It has no events, so its exit status decides."""
     tail = Excerpt(transcript.activity, head=0, tail=MAX_ANSWER_CHARS if round.ask else 2000)
-    exit = start(agent, Launch(agent.args, env), briefing(round), workspace, tail, round.timeout)
+    access = access_of(agent)
+    launch = Launch(agent.args, {**access.env, **env}, hosts=access.hosts)
+    exit = start(agent, launch, briefing(round), workspace, tail, round.timeout)
     said = str(tail).strip()
     if failure := cut_short(exit, round.timeout, agent.stall_timeout):
         return Outcome(failure.code, failure.message)

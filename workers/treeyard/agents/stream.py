@@ -4,10 +4,10 @@ import json
 import re
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, suppress
 
-from treeyard.agents.kinds.protocol import Kind
+from treeyard.agents.kinds.protocol import Event, Kind
 from treeyard.agents.report import Report
 from treeyard.agents.round import Transcript
 from treeyard.base.masking import Masker
@@ -46,11 +46,17 @@ _MISSHAPEN = (ArithmeticError, AttributeError, LookupError, RecursionError, Type
 
 
 class StreamReader:
-    """`heard` is called after each piece of output, and ends the run by raising."""
+    """`heard` is called after each piece of output, and ends the run by raising. `lock` guards the report."""
 
     def __init__(
-        self, kind: Kind, transcript: Transcript, secrets: tuple[str, ...], heard: Callable[[Report], None]
+        self,
+        kind: Kind,
+        transcript: Transcript,
+        secrets: tuple[str, ...],
+        heard: Callable[[Report], None],
+        lock: AbstractContextManager[object],
     ) -> None:
+        self._lock, self._closed = lock, False
         self.report = Report()
         self.finished = threading.Event()
         self._kind, self._transcript, self._heard = kind, transcript, heard
@@ -65,14 +71,29 @@ class StreamReader:
         return "\n".join(self._complaints).strip()
 
     def __call__(self, chunk: bytes) -> None:
-        self._transcript.raw(chunk)
-        self._take(chunk)
-        self._heard(self.report)
+        with self._lock:
+            self._transcript.raw(chunk)
+            self._take(chunk)
+            self._heard(self.report)
         if self.report.ended and not self.report.may_go_on:
             self.finished.set()
 
-    def close(self) -> None:
-        self._take(b"\n")
+    def post(self, event: Event, then: Callable[[Report], None]) -> None:
+        """Take in an event that came to the relay, in its thread."""
+        with self._lock:
+            if not self._closed:
+                with suppress(*_MISSHAPEN):
+                    self._kind.read(event, self.report)
+                then(self.report)
+
+    def take_rest(self) -> None:
+        with self._lock:
+            self._take(b"\n")
+            self._closed = True
+
+    def close(self, last_lines: Sequence[str] = ()) -> None:
+        for line in last_lines:
+            self.report.show(line)
         self.report.stop_speaking()
         self._pass_on()
         if rest := self._masker.flush():

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from treeyard.agents import diagnose
+from treeyard.agents import access_of, diagnose
 from treeyard.base import process
 from treeyard.disk.clone import supports_reflinks
 from treeyard.fleet.http_socket import dashboard_url
@@ -13,7 +13,7 @@ from treeyard.notify import delivery, messages
 from treeyard.onboarding.check import Check
 from treeyard.onboarding.repo_checks import check_repo
 from treeyard.sandbox import Sandbox, open_sandbox
-from treeyard.settings import Settings
+from treeyard.settings import AgentSettings, Settings
 from treeyard.workspace import RepoContext
 from treeyard.workspace.disk_use import space_for_tasks
 from treeyard_queue.client import Client
@@ -151,4 +151,17 @@ def _agents(settings: Settings) -> Iterator[Check]:
                 if agent.kind == "command"
                 else f"{agent.kind} is set up; its provider was not asked"
             )
-            yield Check(f"agent {name}", "ok", ready)
+            yield _access(f"agent {name}", agent, ready)
+
+
+def _access(name: str, agent: AgentSettings, ready: str) -> Check:
+    access = access_of(agent)
+    facts = [ready, *["its key stays on the host"] * (access.relayed and not access.exposed)]
+    facts += [f"it may reach {', '.join(access.hosts)}"] if access.hosts else []
+    if not access.exposed:
+        return Check(name, "ok", "; ".join(facts))
+    facts.append(
+        f"it can read {', '.join(access.exposed)}, which the relay does not keep outside the sandbox"
+    )
+    fix = "Give it a credential of its own, with a spending limit and no other rights."
+    return Check(name, "warn", "; ".join(facts) + ".", fix, "key_exposed")

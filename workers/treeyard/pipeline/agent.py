@@ -11,11 +11,8 @@ from treeyard.disk.space import disk_full, disk_is_to_blame
 from treeyard.gates.run import gates_of
 from treeyard.pipeline.attempt import Attempt
 from treeyard.pipeline.journal import AgentRun, flush, flushing
-from treeyard.pipeline.provider import RATE_LIMIT_WAIT, note_served, rule_on
-
-
-class AgentHeld(MustWait):
-    """Every task of this agent would meet the same refusal, so all of them wait."""
+from treeyard.pipeline.ledger import FleetLedger
+from treeyard.pipeline.provider import AgentHeld, note_served, rule_on
 
 
 class LostRace(WorkFailed):
@@ -33,15 +30,16 @@ def run_agent(attempt: Attempt) -> None:
         return _judge(attempt, last.outcome)
 
     claim.progress("agent")
-    turn, latest = _round(attempt), claim.told[-1].id if claim.told else None
+    ledger = FleetLedger(claim)
+    turn, latest = _round(attempt, ledger), claim.told[-1].id if claim.told else None
     attempt.collector.tidy(journal.onto)
     attempt.log.note(f"Round {turn.number}: {claim.task.agent} on {attempt.context.home.host}.")
     transcript = Transcript(attempt.log.writer("agent"), attempt.log.writer("agent", raw=True))
     began = time.time()
-    with flushing(attempt.workspace.root, journal) as lasted:
+    with flushing(attempt.workspace.root, journal) as lasted, ledger:
         outcome = run_round(attempt.agent, turn, attempt.workspace, transcript)
     journal.run = AgentRun(
-        id=secrets.token_hex(8),
+        id=outcome.run or secrets.token_hex(8),
         round=turn.number,
         outcome=replace(outcome, memory=outcome.memory or turn.memory),
         out_of_room=outcome.code == "agent_failed"
@@ -59,6 +57,8 @@ def run_agent(attempt: Attempt) -> None:
         note_served(attempt.context.home, claim.task.agent or "", _name(attempt), began)
     if journal.run.out_of_room:
         raise disk_full("the agent's round")
+    if outcome.code == "budget":
+        raise ledger.exhausted()
     return _judge(attempt, outcome)
 
 
@@ -73,11 +73,8 @@ def _report(attempt: Attempt) -> None:
         attempt.claim.report_run(run.id, run.outcome.usage, said)
 
 
-def _round(attempt: Attempt) -> Round:
+def _round(attempt: Attempt, ledger: FleetLedger) -> Round:
     claim, journal, repo = attempt.claim, attempt.journal, attempt.context.repo
-    budgets = [left for left in (_own_budget_left(attempt), claim.daily_budget_left) if left is not None]
-    if budgets and min(budgets) <= 0:
-        raise _over_budget(attempt)
     feedback = claim.feedback
     if journal.conflicts:
         feedback = (
@@ -97,27 +94,12 @@ def _round(attempt: Attempt) -> Round:
         gates={gate.name: gate.description for gate in gates_of(repo, sweep=True)},
         feedback=feedback,
         timeout=claim.contract.timeout,
-        budget_usd=min(budgets, default=None),
+        ledger=ledger,
         memory=journal.run.outcome.memory if journal.run else {},
         heard=told[:heard],
         told=told[heard:],
         ask=claim.contract.ask,
     )
-
-
-def _own_budget_left(attempt: Attempt) -> float | None:
-    budget = attempt.claim.contract.budget_usd
-    return budget - attempt.claim.spent_usd if budget else None
-
-
-def _over_budget(attempt: Attempt) -> Fatal | MustWait:
-    own, daily = _own_budget_left(attempt), attempt.claim.daily_budget_left
-    if daily is not None and (own is None or (own > 0 and daily < own)):
-        # Once the day's budget is spent, the queue itself holds the agent until midnight.
-        return AgentHeld(
-            "budget", f"Agent {attempt.claim.task.agent} has spent its daily budget.", RATE_LIMIT_WAIT
-        )
-    return Fatal("budget", f"It has spent ${attempt.claim.spent_usd:.2f}, and reached its budget.")
 
 
 def _name(attempt: Attempt) -> str:
@@ -138,8 +120,6 @@ def _judge(attempt: Attempt, outcome: Outcome) -> None:
     match outcome.code:
         case "rate_limited" | "bad_credentials" | "request_refused":
             raise _refused(attempt, outcome)
-        case "budget":
-            raise _over_budget(attempt)
         case "unpriced":
             raise Fatal("budget", outcome.message)
         case "agent_failed" | "timeout":

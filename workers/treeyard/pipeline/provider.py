@@ -15,6 +15,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict
 
 from treeyard.agents import Outcome
+from treeyard.base.faults import MustWait
 from treeyard.base.home import Home
 from treeyard.base.locks import hold
 from treeyard.base.stored import Stored
@@ -31,6 +32,10 @@ _CROWD = 3
 """When this many tasks are refused and none is served, it is hardly about their requests."""
 _LATELY = 3600
 _FORGET = 86400
+
+
+class AgentHeld(MustWait):
+    """Every task of this agent would meet the same refusal, so all of them wait."""
 
 
 @dataclass(frozen=True)

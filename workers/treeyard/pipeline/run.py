@@ -18,12 +18,13 @@ from treeyard.base.secrecy import secrets_in
 from treeyard.base.tasklog import TaskLog, set_aside_logs
 from treeyard.disk.space import disk_full, disk_is_to_blame
 from treeyard.git.watch import RemoteSilent
-from treeyard.pipeline.agent import AgentHeld, LostRace, last_words, run_agent
+from treeyard.pipeline.agent import LostRace, last_words, run_agent
 from treeyard.pipeline.attempt import Attempt
 from treeyard.pipeline.gates import TargetMoved, TargetRed, run_checks_and_gates
 from treeyard.pipeline.hand_over import push_candidate
 from treeyard.pipeline.journal import flush_kept
 from treeyard.pipeline.no_agent import skip_agent
+from treeyard.pipeline.provider import AgentHeld
 from treeyard.pipeline.provision import provision
 from treeyard.templates.install import resumed_workspace, undo_unfinished_setup
 from treeyard.workspace import RepoContext

@@ -123,6 +123,8 @@ class AgentSettings(Written):
     """More arguments for the CLI."""
     env: Words = ()
     """Names of variables, such as keys, that only this agent sees."""
+    relay: bool = True
+    """Keep a CLI's key on the host. With `false`, the agent can read it."""
     max_concurrent: int | None = Field(None, ge=1)
     """Most tasks of this agent running at once across the fleet."""
     stall_timeout: Timeout | None = None

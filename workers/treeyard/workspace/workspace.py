@@ -149,6 +149,8 @@ class Workspace:
         secrets: tuple[str, ...] = (),
         finished: threading.Event | None = None,
         streams: tuple[int, int] | None = None,
+        host_ports: tuple[int, ...] = (),
+        allow_hosts: tuple[str, ...] = (),
     ) -> Exit:
         """Run a command in the worktree. `stdin` is a host path. Raises `DiskLimit` if it writes too much."""
         self.pristine = None
@@ -166,6 +168,8 @@ class Workspace:
             finished,
             self._checkout,
             streams=streams,
+            host_ports=host_ports,
+            allow_hosts=allow_hosts,
         )
         locks = (*self.guard.locks, *(pin.fileno() for pin in self._pins.values()))
         with self.disk_use.metered(role) as check:

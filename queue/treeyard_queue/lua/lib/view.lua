@@ -114,7 +114,7 @@ end
 
 local function worker_view(t)
   return {
-    task = view(t), token = t.token, feedback = t.feedback, daily_budget_left = daily_budget_left(t.agent),
+    task = view(t), token = t.token, feedback = t.feedback,
     said = t.told and R('LRANGE', key('said', t.id), 0, -1),
   }
 end

@@ -1,6 +1,7 @@
 """Claude Code."""
 
 import json
+import re
 import sys
 import time
 from collections.abc import Mapping
@@ -8,10 +9,16 @@ from collections.abc import Mapping
 from treeyard.agents.failures import OUT_OF_BUDGET, PATIENCE, failure_of
 from treeyard.agents.kinds import claude_permissions as permissions
 from treeyard.agents.kinds.protocol import Event, Launch, Needs, Terms, option
+from treeyard.agents.relay import Relay
 from treeyard.agents.report import Report
 from treeyard.settings import AgentSettings
 
 PACKAGE = "@anthropic-ai/claude-code"
+BILL_PROMPT = "/cost"
+_KEYS = ("ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN", "ANTHROPIC_AUTH_TOKEN")
+_BASE_URL, _HEADERS = "ANTHROPIC_BASE_URL", "ANTHROPIC_CUSTOM_HEADERS"
+_CLOUD = re.compile(r"CLAUDE_CODE_USE_(BEDROCK|VERTEX|FOUNDRY)")
+_ANTHROPIC = "https://api.anthropic.com"
 _UNATTENDED = (
     *("-p", "--output-format=stream-json", "--verbose"),
     # These count where permissions are not skipped: as root, or if the repo's settings forbid it.
@@ -20,7 +27,14 @@ _UNATTENDED = (
     "--disallowedTools=EnterWorktree",
 )
 # CLAUDE.md, rules and skills come only together with the repo's settings, hooks and MCP servers.
-_OVERRIDES = {"disableAllHooks": True, "apiKeyHelper": "", "sandbox": {"enabled": False}}
+_OVERRIDES = {
+    "disableAllHooks": True,
+    "apiKeyHelper": "",
+    "otelHeadersHelper": "",
+    "sandbox": {"enabled": False},
+    # Before each fetch it would ask Anthropic about the host, which the sandbox may not be able to do.
+    "skipWebFetchPreflight": True,
+}
 _WITH_THE_REPOS = (
     "--setting-sources=user,project",
     f"--settings={json.dumps(_OVERRIDES)}",
@@ -34,17 +48,40 @@ _DEFAULTS = {
     "DISABLE_TELEMETRY": "1",
     "DISABLE_AUTOUPDATER": "1",
 }
+# Its stream tells the cost only at the end, which a run that is killed never reaches. Its telemetry tells
+# that of each reply.
+_METERING = {
+    "CLAUDE_CODE_ENABLE_TELEMETRY": "1",
+    "OTEL_LOGS_EXPORTER": "otlp",
+    "OTEL_EXPORTER_OTLP_LOGS_PROTOCOL": "http/json",
+    "OTEL_LOGS_EXPORT_INTERVAL": "50",
+}
 _INPUT = ("inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
 _STATUS = {"authentication_failed": 401, "billing_error": 402, "rate_limit": 429, "server_error": 500}
 
 
 def needs(agent: AgentSettings, environ: Mapping[str, str]) -> Needs:
     return Needs(
-        ("ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN", "ANTHROPIC_AUTH_TOKEN"),
-        ("ANTHROPIC_BASE_URL", "ANTHROPIC_CUSTOM_HEADERS", "ANTHROPIC_MODEL"),
+        _KEYS,
+        (_BASE_URL, _HEADERS, "ANTHROPIC_MODEL"),
         "Set ANTHROPIC_API_KEY, or for a subscription run `claude setup-token` and set "
         "CLAUDE_CODE_OAUTH_TOKEN to what it prints.",
     )
+
+
+def behind(relay: Relay, agent: AgentSettings, env: Mapping[str, str]) -> dict[str, str]:
+    env = dict(env)
+    if not (keys := {name: env[name] for name in _KEYS if name in env}):
+        return env
+    # A cloud's endpoint is not the relay's, and needs the operator's headers.
+    on_a_cloud = any(_CLOUD.fullmatch(name) for name in env)
+    lines = (line.partition(":") for line in ("" if on_a_cloud else env.pop(_HEADERS, "")).splitlines())
+    headers = {name.strip(): value.strip() for name, colon, value in lines if colon}
+    if (upstream := env.get(_BASE_URL, _ANTHROPIC)).rstrip("/") == _ANTHROPIC:
+        # Otherwise it takes the relay for a gateway, and goes without features that a gateway may lack.
+        env["_CLAUDE_CODE_ASSUME_FIRST_PARTY_BASE_URL"] = "1"
+    env[_BASE_URL] = relay.route(upstream, keys.values(), headers)
+    return env | {name: relay.placeholder(key) for name, key in keys.items()}
 
 
 def launch(agent: AgentSettings, terms: Terms) -> Launch:
@@ -59,7 +96,10 @@ def launch(agent: AgentSettings, terms: Terms) -> Launch:
         *option("--max-budget-usd", terms.budget),
         *agent.args,
     )
-    return Launch(arguments, _DEFAULTS | ({} if own_settings else _FIXED_PROVIDER), bill_prompt="/cost")
+    env = _DEFAULTS | ({} if own_settings else _FIXED_PROVIDER)
+    if not any(name.startswith("OTEL_") for name in terms.env):
+        env |= _METERING | {"OTEL_EXPORTER_OTLP_LOGS_ENDPOINT": terms.inbox()}
+    return Launch(arguments, env)
 
 
 def _permissions(*, as_root: bool) -> tuple[str, ...]:
@@ -101,6 +141,22 @@ def read(event: Event, report: Report) -> None:
                     report.returned(_text(block["content"]))
         case {"type": "result"}:
             _result(event, report)
+        case {"resourceLogs": list(resources)}:
+            for scope in (scope for resource in resources for scope in resource["scopeLogs"]):
+                for record in scope["logRecords"]:
+                    _meter(record, report)
+
+
+def _meter(record: Event, report: Report) -> None:
+    if record["body"] != {"stringValue": "claude_code.api_request"}:
+        return
+    facts = {each["key"]: next(iter(each["value"].values()), 0) for each in record["attributes"]}
+    inputs = ("input_tokens", "cache_read_tokens", "cache_creation_tokens")
+    report.meter(
+        cost_usd=float(facts["cost_usd"]),
+        input_tokens=sum(int(facts.get(name, 0)) for name in inputs),
+        output_tokens=int(facts["output_tokens"]),
+    )
 
 
 def _result(event: Event, report: Report) -> None:

@@ -7,10 +7,16 @@ from datetime import datetime
 
 from treeyard.agents.failures import Failure, failure_of
 from treeyard.agents.kinds.protocol import Event, Launch, Needs, Terms, option
+from treeyard.agents.providers import PROVIDERS
+from treeyard.agents.relay import Relay
 from treeyard.agents.report import Report
 from treeyard.settings import AgentSettings
 
 PACKAGE = "@openai/codex"
+BILL_PROMPT = ""
+_KEYS = ("CODEX_API_KEY", "CODEX_ACCESS_TOKEN", "OPENAI_API_KEY")
+"""In the order in which they count."""
+_ACCOUNT = {"OPENAI_ORGANIZATION": "OpenAI-Organization", "OPENAI_PROJECT": "OpenAI-Project"}
 _CONFIG = """\
 check_for_update_on_startup = false
 analytics.enabled = false
@@ -21,11 +27,25 @@ features.unbounded_connection_retries = false
 
 def needs(agent: AgentSettings, environ: Mapping[str, str]) -> Needs:
     return Needs(
-        () if "--oss" in agent.args else ("CODEX_API_KEY", "CODEX_ACCESS_TOKEN", "OPENAI_API_KEY"),
-        ("OPENAI_BASE_URL", "OPENAI_ORGANIZATION", "OPENAI_PROJECT", "CODEX_OSS_BASE_URL"),
+        () if "--oss" in agent.args else _KEYS,
+        ("OPENAI_BASE_URL", *_ACCOUNT, "CODEX_OSS_BASE_URL"),
         "Set OPENAI_API_KEY or CODEX_API_KEY, or for a ChatGPT Business or Enterprise plan, "
         "CODEX_ACCESS_TOKEN.",
     )
+
+
+def behind(relay: Relay, agent: AgentSettings, env: Mapping[str, str]) -> dict[str, str]:
+    given = [name for name in _KEYS if name in env]
+    # The operator's arguments then say where the key goes, and they overrule the config that leads to the relay.
+    if not given or any(re.search("model_provider|openai_base_url", word) for word in agent.args):
+        return dict(env)
+    used, rest = given[0], {name: value for name, value in env.items() if name not in given}
+    if used == "CODEX_ACCESS_TOKEN":
+        # Codex takes it to OpenAI's login service first, which is no model endpoint.
+        return rest | {used: env[used]}
+    headers = {header: env[name] for name, header in _ACCOUNT.items() if name in env}
+    url = relay.route(env.get("OPENAI_BASE_URL", PROVIDERS["openai"].url), [env[used]], headers)
+    return rest | {used: relay.placeholder(env[used]), "OPENAI_BASE_URL": url}
 
 
 def launch(agent: AgentSettings, terms: Terms) -> Launch:
@@ -39,9 +59,8 @@ def launch(agent: AgentSettings, terms: Terms) -> Launch:
     # `codex exec` reads neither of the two usual variables by itself.
     key = terms.env.get("OPENAI_API_KEY") if "CODEX_ACCESS_TOKEN" not in terms.env else None
     endpoint = f"openai_base_url = {json.dumps(url)}\n" if (url := terms.env.get("OPENAI_BASE_URL")) else ""
-    return Launch(
-        arguments, {"CODEX_API_KEY": key} if key else {}, {".codex/config.toml": endpoint + _CONFIG}
-    )
+    config = endpoint + ("" if terms.may_browse else 'web_search = "cached"\n') + _CONFIG
+    return Launch(arguments, {"CODEX_API_KEY": key} if key else {}, {".codex/config.toml": config})
 
 
 def read(event: Event, report: Report) -> None:

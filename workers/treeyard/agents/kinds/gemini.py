@@ -6,10 +6,12 @@ from collections.abc import Mapping
 
 from treeyard.agents.failures import PATIENCE, failure_of
 from treeyard.agents.kinds.protocol import Event, Launch, Needs, Terms, option
+from treeyard.agents.relay import Relay
 from treeyard.agents.report import Report
 from treeyard.settings import AgentSettings
 
 PACKAGE = "@google/gemini-cli"
+BILL_PROMPT = ""
 _VERTEX = "GOOGLE_GENAI_USE_VERTEXAI"
 _RETRY = re.compile(r"(?:Attempt \d+ failed: )?(.{0,1000})\. Retrying after ([\d.]+)ms")
 _NOT_AUTHENTICATED = 41
@@ -27,6 +29,21 @@ def needs(agent: AgentSettings, environ: Mapping[str, str]) -> Needs:
         ("GOOGLE_GEMINI_BASE_URL", "GEMINI_MODEL"),
         "Set GEMINI_API_KEY. Gemini CLI has no long-lived token for a Google account.",
     )
+
+
+def behind(relay: Relay, agent: AgentSettings, env: Mapping[str, str]) -> dict[str, str]:
+    key, base_url, usual = (
+        ("GOOGLE_API_KEY", "GOOGLE_VERTEX_BASE_URL", "https://aiplatform.googleapis.com")
+        if _VERTEX in env
+        else ("GEMINI_API_KEY", "GOOGLE_GEMINI_BASE_URL", "https://generativelanguage.googleapis.com")
+    )
+    if key not in env:
+        return dict(env)
+    return {
+        **env,
+        key: relay.placeholder(env[key]),
+        base_url: relay.route(env.get(base_url, usual), [env[key]]),
+    }
 
 
 def launch(agent: AgentSettings, terms: Terms) -> Launch:

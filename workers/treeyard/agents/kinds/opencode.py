@@ -1,28 +1,20 @@
 """opencode."""
 
 import json
-import re
 from collections.abc import Mapping
 
 from treeyard.agents.failures import PATIENCE, Failure, failure_of
+from treeyard.agents.kinds.opencode_config import CONFIG, ENDPOINTS, VARIABLE, keys_of, provider_of, relayed
 from treeyard.agents.kinds.protocol import Event, Launch, Needs, Terms, option
+from treeyard.agents.providers import PROVIDERS
+from treeyard.agents.relay import Relay
 from treeyard.agents.report import Report
 from treeyard.settings import AgentSettings
 
 PACKAGE = "opencode-ai"
-_CONFIG = "OPENCODE_CONFIG_CONTENT"
-_KEYS = {
-    "opencode": ("OPENCODE_API_KEY",),
-    "anthropic": ("ANTHROPIC_API_KEY",),
-    "openai": ("OPENAI_API_KEY",),
-    "google": ("GOOGLE_GENERATIVE_AI_API_KEY", "GEMINI_API_KEY"),
-    "openrouter": ("OPENROUTER_API_KEY",),
-    "deepseek": ("DEEPSEEK_API_KEY",),
-    "groq": ("GROQ_API_KEY",),
-    "mistral": ("MISTRAL_API_KEY",),
-    "xai": ("XAI_API_KEY",),
-}
-_ENDPOINTS = {"anthropic": ("ANTHROPIC_BASE_URL",), "openai": ("OPENAI_BASE_URL",)}
+BILL_PROMPT = ""
+_CATALOG = ("models.opencode.ai", "models.dev")
+"""Where its versions find the list of models, with their prices."""
 _MOST_RETRIES = 3
 
 # Its own stream says nothing of what subagents spend, that it is waiting out a limit, or that it is done.
@@ -47,24 +39,20 @@ _FILES = {
 }
 
 
-def _provider(agent: AgentSettings, environ: Mapping[str, str]) -> str | None:
-    """The model's provider, or with no model, the first whose key is set."""
-    configured = re.search(r'"model"\s*:\s*"([^"]+)"', environ.get(_CONFIG, ""))
-    if model := agent.model or (configured and configured[1]):
-        return model.partition("/")[0]
-    return next((name for name, keys in _KEYS.items() if any(map(environ.get, keys))), None)
-
-
 def needs(agent: AgentSettings, environ: Mapping[str, str]) -> Needs:
-    provider = _provider(agent, environ)
-    named = tuple(re.findall(r"\{env:(\w+)\}", environ.get(_CONFIG, "")))
-    usual = _KEYS.get(provider, ()) if provider else tuple(keys[0] for keys in _KEYS.values())
-    others = (_CONFIG, "OPENCODE_DISABLE_MODELS_FETCH", *named, *usual, *_ENDPOINTS.get(provider or "", ()))
-    keys = () if '"apiKey"' in environ.get(_CONFIG, "") else usual
+    provider, config = provider_of(agent, environ), environ.get(CONFIG, "")
+    usual = keys_of(provider) if provider else tuple(each.keys[0] for each in PROVIDERS.values())
+    endpoint = (ENDPOINTS[provider],) if provider in ENDPOINTS else ()
+    others = (CONFIG, "OPENCODE_DISABLE_MODELS_FETCH", *VARIABLE.findall(config), *usual, *endpoint)
+    keys = () if '"apiKey"' in config else usual
     advice = (
         f"Set {' or '.join(keys)}." if keys else "Set the provider's key, and name it in the agent's env."
     )
     return Needs(keys, others, advice)
+
+
+def behind(relay: Relay, agent: AgentSettings, env: Mapping[str, str]) -> dict[str, str]:
+    return relayed(relay, provider_of(agent, env), env)
 
 
 def launch(agent: AgentSettings, terms: Terms) -> Launch:
@@ -76,9 +64,12 @@ def launch(agent: AgentSettings, terms: Terms) -> Launch:
     )
     config: dict[str, object] = {"autoupdate": False, "share": "disabled", "snapshot": False}
     # Left to choose, it may send the code to a free hosted model that nobody asked for.
-    provider = _provider(agent, terms.env)
+    provider = provider_of(agent, terms.env)
     config |= {"enabled_providers": [provider]} if provider else {"disabled_providers": ["opencode"]}
-    return Launch(arguments, files={**_FILES, ".config/opencode/opencode.json": json.dumps(config)})
+    files = {**_FILES, ".config/opencode/opencode.json": json.dumps(config)}
+    return Launch(
+        arguments, files=files, hosts=() if "OPENCODE_DISABLE_MODELS_FETCH" in terms.env else _CATALOG
+    )
 
 
 def read(event: Event, report: Report) -> None:

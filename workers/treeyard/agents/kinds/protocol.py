@@ -1,9 +1,10 @@
 """What each CLI's adapter module provides."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from treeyard.agents.relay import Relay
 from treeyard.agents.report import Report
 from treeyard.settings import AgentSettings
 
@@ -27,11 +28,15 @@ class Terms:
     """What one run of a CLI is given."""
 
     env: Mapping[str, str]
-    """Holds what `needs` asked for."""
+    """Holds what `needs` asked for, as `behind` left it."""
     conversation: str | None
     budget: float | None
     as_root: bool
     """Never in the sandbox, where a command sees itself as an ordinary user."""
+    may_browse: bool
+    """Whether the provider may open web pages for the agent."""
+    inbox: Callable[[], str]
+    """Makes a URL to which the CLI can post further events, as JSON."""
 
 
 @dataclass(frozen=True)
@@ -41,17 +46,24 @@ class Launch:
     """Defaults, which the worker's own values override."""
     files: Mapping[str, str] = field(default_factory=dict)
     """Written first, under the agent's HOME."""
-    bill_prompt: str | None = None
-    """A message that makes the CLI state a conversation's cost without asking the model."""
     http_statuses: Mapping[int, int] = field(default_factory=dict)
     """The provider's status for each exit status, for a CLI that tells it only by how it exits."""
+    hosts: tuple[str, ...] = ()
+    """What the CLI must reach, other than through the relay."""
+    ports: tuple[int, ...] = ()
+    """The relay's."""
 
 
 class Kind(Protocol):
     PACKAGE: str
     """Its name on npm."""
+    BILL_PROMPT: str
+    """A message that makes the CLI state a conversation's cost without asking the model. Empty if there is none."""
 
     def needs(self, agent: AgentSettings, environ: Mapping[str, str]) -> Needs: ...
+
+    def behind(self, relay: Relay, agent: AgentSettings, env: Mapping[str, str]) -> dict[str, str]:
+        """Give the relay the keys in `env` that it can hold. Returns the variables that lead the CLI to it."""
 
     def launch(self, agent: AgentSettings, terms: Terms) -> Launch:
         """How to start it, with the message on standard input."""
