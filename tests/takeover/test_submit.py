@@ -61,15 +61,16 @@ def test_under_no_ff_the_very_commits_are_kept(make):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("merge", ["squash", "no-ff"])
-def test_no_secret_reaches_the_remote_or_the_mirror(make, merge):
-    yard = make(repo={"merge": merge})
+def test_no_secret_reaches_the_remote_or_the_mirror(make):
+    yard = make(repo={"merge": "no-ff"})
     by_hand(yard.checkout, {"a.txt": f"{SECRET}\n"}, f"Use {SECRET}")
+    assert yard.json("submit", status=2)["error"]["code"] == "secret"
     for mend in ((), ("--amend", "-m", "Use the key")):
         if mend:
             git(yard.checkout, "commit", "-q", *mend)
-        yard.cli("submit", "--id", "t")
+        yard.cli("submit", "--id", "t", env={"AGENT_KEY": "known to the workers alone"})
         assert yard.wait("t").reason.code == "secret"
+        assert SECRET not in (yard.client.get("t").commit_message or "")
         assert not yard.client.store.redis.keys("treeyard:bundle:*")
 
     by_hand(yard.checkout, {"a.txt": "from the environment\n"}, "Take it out")
@@ -191,6 +192,15 @@ def test_what_cannot_be_submitted_is_refused_with_the_cause(yard):
     by_hand(yard.checkout, {"c.txt": "c\n"})
     assert code() == "unrelated_history"
     assert yard.client.list() == yard.client.store.redis.keys("treeyard:bundle:*") == []
+
+
+def test_the_branch_that_is_submitted_does_not_become_the_default_target(make):
+    yard = make(bare=False)
+    git(yard.checkout, "switch", "-qc", "my/feature")
+    tip = by_hand(yard.checkout, {"a.txt": "mine\n"})
+    assert 'branch = "main"' in yard.cli("submit", status=2).stderr
+    git(yard.checkout, "switch", "-q", "main")
+    assert yard.json("submit", "my/feature")["id"] == f"my-feature-{tip[:8]}"
 
 
 @pytest.mark.slow

@@ -48,11 +48,15 @@ def unpack(workspace: Workspace, store: Store, task: Task, onto: str) -> Submitt
     if int(git("rev-list", "--count", bundle.tip, f"^{onto}").text) > MOST_COMMITS:
         raise _refusal(task, f"It has more than {MOST_COMMITS:,} commits. Squash or split them.")
     _fetch_large_files(workspace, git, task, onto, bundle.tip)
-    return Submitted(fork.text, bundle.tip, authorship_of(git, onto, bundle.tip))
+    authorship = authorship_of(git, onto, bundle.tip)
+    check_authorship(
+        workspace, task.model_copy(update={"author": authorship.author, "commit_message": authorship.message})
+    )
+    return Submitted(fork.text, bundle.tip, authorship)
 
 
 def check_authorship(workspace: Workspace, task: Task) -> None:
-    """These land with the change, and no agent could mend them."""
+    """These land with the change, and no agent could mend them. Ask again once `acquire` has given its secrets."""
     text = f"{task.author}\n{task.commit_message}".encode(errors="replace")
     if task.submission and any(secret in text for secret in secret_bytes(workspace.secrets)):
         raise _refusal(task, "A commit's message holds a secret. Reword it.", "secret")

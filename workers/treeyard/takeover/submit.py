@@ -3,10 +3,13 @@
 They travel through Redis, and not by a push: nothing may reach the remote before it has been checked for secrets.
 """
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from treeyard.agents import secrets_of
+from treeyard.base.secrecy import secrets_in
 from treeyard.git.mirror import Mirror
 from treeyard.git.repository import Repository, split_nul
 from treeyard.settings import Settings
@@ -33,11 +36,6 @@ class Commits:
     @property
     def subject(self) -> str:
         return one_line(self.messages[0], 200) or f"Commit {self.bundle.tip[:10]}"
-
-    @property
-    def default_id(self) -> str:
-        """The same commit is the same task."""
-        return f"{slug_of(self.subject)}-{self.bundle.tip[:8]}"
 
     @property
     def prompt(self) -> str:
@@ -69,8 +67,27 @@ def resolve(clone: Clone, ref: str) -> str:
     return name
 
 
+def default_id(clone: Clone, ref: str, tip: str) -> str:
+    """The same commit of the same branch is the same task."""
+    name = clone.git.attempt(
+        "rev-parse", "--verify", "--symbolic-full-name", "--end-of-options", ref.strip()
+    ).text
+    branch = name.removeprefix("refs/heads/") if name.startswith("refs/heads/") else "commit"
+    return f"{slug_of(branch)}-{tip[:8]}"
+
+
+def refuse_secrets(commits: Commits, settings: Settings) -> None:
+    """The worker checks them too, but by then the subject is a title, which notifications carry."""
+    names = [name for repo in settings.repos.values() for name in repo.setup_env if name in os.environ]
+    known = secrets_in({name: os.environ[name] for name in names}, "setup")
+    known.update(key for agent in settings.agents.values() for key in secrets_of(agent))
+    if any(secret in message for message in commits.messages for secret in known):
+        raise InvalidInput("secret", "A commit's message holds a secret. Reword it, and submit again.")
+
+
 def gather(clone: Clone, mirror: Mirror, ref: str, tip: str) -> Commits:
     """The commits of `tip` that the target lacks. The clone need not be up to date, and is not changed."""
+    _refuse_to_guess_target(clone, mirror, tip)
     target, git = mirror.fetch_target(), clone.borrowing(mirror.objects)
     if not git.attempt("merge-base", target, tip).ok:
         raise InvalidInput(
@@ -88,6 +105,18 @@ def gather(clone: Clone, mirror: Mirror, ref: str, tip: str) -> Commits:
         git.script(_PACK, tip, target, pack)
         check_size(pack.stat().st_size)
         return Commits(Bundle(tip, prerequisites, pack.read_bytes()), _messages(git, tip, target))
+
+
+def _refuse_to_guess_target(clone: Clone, mirror: Mirror, tip: str) -> None:
+    """The first use of a repo fixes its default target, which must not be the very branch that is submitted."""
+    if mirror.repo.branch or mirror.path.exists() or not clone.is_itself(mirror.repo):
+        return
+    if Repository(Path(mirror.repo.url), operator_config=True).attempt("rev-parse", "HEAD").text == tip:
+        raise InvalidInput(
+            "unknown_branch",
+            "The config names no target, so it would be the branch that you are submitting. "
+            'Name it in the repo\'s table, as in branch = "main".',
+        )
 
 
 def has_uncommitted_files(clone: Clone) -> bool:

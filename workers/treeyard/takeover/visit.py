@@ -110,6 +110,9 @@ def elsewhere(task: Task, command: str, *otherwise: str) -> TreeyardError:
 
 
 def patch_advice(task: Task) -> str:
+    """A change is collected for the gates, so a task that never reached them has no diff."""
+    if "gates" not in task.timings:
+        return f"Or do it in your own clone, and run `treeyard submit --id {task.id}`."
     return (
         f"Or, in your own clone, `treeyard diff --raw {task.id} | git apply --3way` applies its change as last "
         f"collected, less binary files, and `treeyard submit --id {task.id}` sends your commits back."

@@ -167,14 +167,17 @@ def _submit(settings: "Settings", client: "Client", ref: str, fields: dict[str, 
     if asked.agent and asked.agent not in settings.agents and (settings.agents or not settings.redis_url):
         problem = f'"{asked.agent}" is not in the config; {nearest(asked.agent, settings.agents)}'
         raise given.refusal("unknown_agent", "agent", problem)
-    tip, earlier = commits.resolve(clone, ref), client.store.tasks([asked.id]).get(asked.id)
+    tip = commits.resolve(clone, ref)
+    task_id = asked.id if "id" in fields else commits.default_id(clone, ref, tip)
+    earlier = client.store.tasks([task_id]).get(task_id)
     name = commits.repo_name(settings, clone, asked.repo or (earlier.repo if earlier else None))
     found = commits.gather(clone, Mirror.of(settings.state, clone.repo_for(settings, name)), ref, tip)
-    names = {"id": asked.id if "id" in fields else found.default_id, "repo": name}
-    contract = asked.model_copy(update=names | {"prompt": found.prompt})
+    commits.refuse_secrets(found, settings)
+    contract = asked.model_copy(update={"id": task_id, "repo": name, "prompt": found.prompt})
     confirm_repos([contract], settings, client.store)
+    routed = bool(settings.repos) and (not asked.agent or asked.agent in settings.agents)
     try:
-        task = client.submit(contract, bytes(found.bundle), routed=bool(name and settings.agents))
+        task = client.submit(contract, bytes(found.bundle), routed=routed)
     except InvalidInput as error:
         if "entry" not in error.details:
             raise
