@@ -1,6 +1,5 @@
 """Whose fault a red gate is: the task's, the target's, or nobody's."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -40,39 +39,27 @@ class Blame:
     runs: GateRuns
     trials: dict[str, _Trial] = field(default_factory=dict)
     """Culprits that are being gated alone on their own base, while the train goes on."""
-    _early: dict[str, GateRun] = field(default_factory=dict)
-
-    def start_trials_of(self, suspects: Sequence[TrainCar], verdict: Verdict) -> None:
-        """One of these is the culprit. Start now the trials that would be needed then."""
-        for car in suspects:
-            if car.task.id not in self._early and cause(car.task, car.parent, verdict) == "unknown":
-                self._early[car.task.id] = self._alone(car.task)
-
-    def drop_suspects(self) -> None:
-        for run in self._early.values():
-            run.cancel()
-        self._early.clear()
 
     @property
     def slots(self) -> int:
         """Gate runs that trials have going."""
-        return sum(not run.future.done() for run in (*self.running, *self._early.values()))
+        return sum(not run.future.done() for run in self.running)
 
-    def _alone(self, task: Task) -> GateRun:
-        assert task.base
-        assert task.candidate
-        return self.runs.gate(TrainCar(task, task.base, task.candidate), task.base)
+    def check_target(self, car: TrainCar, verdict: Verdict) -> None:
+        """`car` is red. Raises `Blocked` if the target is so by itself, unless the task is meant to mend it."""
+        if not mends_target(car.task) and (failure := self.runs.target_failure(car.task, verdict)):
+            raise Blocked("target_red", failure)
 
     def assign(self, car: TrainCar, verdict: Verdict) -> None:
-        """`car` is red, and its parent is the target. Raises `Blocked` if the target is red by itself."""
+        """`car` is red, and its parent is on a target that is not."""
         task = car.task
-        if not mends_target(task) and (failure := self.runs.target_failure(car, verdict)):
-            raise Blocked("target_red", failure)
         self.sweeper.learn(bad=1)
         if (why := cause(task, car.parent, verdict)) != "unknown":
             self._send_back(car, verdict, race=why == "race")
             return
-        run = self._early.pop(task.id, None) or self._alone(task)
+        assert task.base
+        assert task.candidate
+        run = self.runs.gate(TrainCar(task, task.base, task.candidate), task.base)
         self.trials[task.id] = _Trial(car, verdict, run)
 
     @property

@@ -14,6 +14,7 @@ from treeyard.gates.protocol import GateRunner
 from treeyard.gates.run import Verdict, gate_commit, gates_of
 from treeyard.gates.target import target_failure
 from treeyard.sweep.sweeper import Sweeper, TrainCar
+from treeyard_queue import Task
 
 _TICK = 0.2
 
@@ -59,6 +60,14 @@ class GateRuns:
         store, repo, tip = self._sweeper.store, self._sweeper.context.name, self._sweeper.tip
         return any(store.verdict(repo, tip, gate)[1] for gate in self._fingerprints)
 
+    def target_has_passed(self) -> bool:
+        """At any time that is remembered."""
+        store, repo, tip = self._sweeper.store, self._sweeper.context.name, self._sweeper.tip
+        return all(store.verdict(repo, tip, gate)[0] for gate in self._fingerprints)
+
+    def target_passed_just_now(self) -> bool:
+        return self._sweeper.tip in self._passed
+
     def gate(self, car: TrainCar, target: str, ahead: Sequence[TrainCar] = ()) -> GateRun:
         """Gate the commit of `car`, which also has those of the cars `ahead`. The output goes to its task's log."""
         store, repo = self._sweeper.store, self._sweeper.context.name
@@ -74,15 +83,15 @@ class GateRuns:
 
         return self._submit(job)
 
-    def target_failure(self, car: TrainCar, failed: Verdict) -> str | None:
-        """How the parent of `car`, the target, fails before or where `car` did. None if it does not.
+    def target_failure(self, task: Task, failed: Verdict) -> str | None:
+        """How the target fails before or where `task` did. None if it does not.
 
         A pass from before this sweep is not trusted: what broke since may lie outside the repo.
         """
-        sweeper, target = self._sweeper, car.parent
+        sweeper, target = self._sweeper, self._sweeper.tip
 
         def judge(gates: Sequence[GateRunner]) -> Verdict:
-            alone = TrainCar(car.task, target, target)
+            alone = TrainCar(task, target, target)
             verdict = self.result(self._submit(lambda guard: self._judge(alone, target, gates, guard)))
             if verdict.green and len(gates) == len(self._gates):
                 self._passed.add(target)
@@ -122,7 +131,7 @@ class GateRuns:
         context, store = self._sweeper.context, self._sweeper.store
         with self._sweeper.log(car.task.id) as log:
             held = [] if car.commit == target else [each.task.id for each in (*ahead, car)]
-            others = f" and those ahead of it ({', '.join(held[:-1][-20:])})" if ahead else ""
+            others = f" and others ahead of it ({', '.join(held[:-1][-20:])})" if ahead else ""
             what = f"this change{others} on {target[:10]}" if held else "the target alone"
             log.note(f"The sweep gates {car.commit[:10]}: {what}.")
             try:

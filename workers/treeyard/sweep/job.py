@@ -117,7 +117,7 @@ def _run_train(train: Train) -> SweepResult:
         return SweepResult(again=True, block=block)
     finally:
         memory = train.sweeper.memory
-        memory.outrun = memory.outrun + 1 if train.outrun and not train.landed else 0
+        memory.outrun = memory.outrun + 1 if train.outrun and not train.progress.landed else 0
 
 
 def _busy_target(sweeper: Sweeper) -> Blocked | None:

@@ -4,16 +4,16 @@ import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from treeyard.gates.filters import FILTERED, FILTERED_ADVICE, Filters
-from treeyard.git.merge import Layer, changes_of, stack_commits, try_merge
+from treeyard.gates.filters import FILTERED, FILTERED_ADVICE
+from treeyard.git.merge import changes_of, try_merge
 from treeyard.git.mirror import candidate_ref
 from treeyard.git.objects import HistoryUnknown, is_ancestor
 from treeyard.git.push import delete_mirror_refs, mirror_refs, remote_refs
-from treeyard.git.rule_files import ATTRIBUTES, going_by, is_attributes_file, rule_files
+from treeyard.git.rule_files import ATTRIBUTES, going_by, rule_files
 from treeyard.sweep import feedback
 from treeyard.sweep.blame import mends_target
 from treeyard.sweep.landing.protocol import Landing
-from treeyard.sweep.message import commit_message
+from treeyard.sweep.merging import merge_onto, ready_at
 from treeyard.sweep.recheck import RuleCheck, end_those_landed
 from treeyard.sweep.sweeper import Sweeper, SweepResult, TrainCar
 from treeyard_queue import Task
@@ -75,11 +75,11 @@ class Stack:
         pairs = [(task.base or "", task.candidate or "") for task in tasks]
         paths, line = {}, []
         for task, changes in zip(tasks, changes_of(self.sweeper.mirror.git, pairs), strict=True):
-            paths[task.id] = {change.path for change in changes}
+            paths[task.id] = frozenset(change.path for change in changes)
             if rules.turns_away(task, changes):
                 self._result |= SweepResult(again=True)
                 continue
-            if rival := gives_way_to(task, paths[task.id], resolving, time.time() - _ready_at(task)):
+            if rival := gives_way_to(task, paths[task.id], resolving, time.time() - ready_at(task)):
                 self._giving_way[task.id] = rival
                 continue
             if block := self.landing.obstacle(changes):
@@ -153,40 +153,29 @@ class Stack:
             # Replaying the change on the tip is right whatever the missing history would show.
             return f"The shallow history of {mirror.branch} does not reach back to its base."
 
-    def _stack(self, tasks: Sequence[Task], paths: Mapping[str, set[str]]) -> int:
+    def _stack(self, tasks: Sequence[Task], paths: Mapping[str, frozenset[str]]) -> int:
         """Add cars, and return how many of the tasks are dealt with."""
-        sweeper, git = self.sweeper, self.sweeper.mirror.git
+        sweeper, dealt_with = self.sweeper, 0
         top = self.cars[-1].commit if self.cars and self.landing.stacks else sweeper.tip
-        # Each merge goes by the attributes of the commit beneath it, so they are read again after an edit.
-        edits = (n for n, task in enumerate(tasks, 1) if any(map(is_attributes_file, paths[task.id])))
-        tasks, filters = tasks[: next(edits, None)], Filters.of(sweeper.mirror)
-        rules = rule_files(git, top, (path for task in tasks for path in paths[task.id]), ATTRIBUTES)
-        layers = [Layer(t.candidate or "", commit_message(t), int(_ready_at(t)), t.author) for t in tasks]
-        no_ff = sweeper.context.repo.merge == "no-ff"
-        with going_by(git, rules, filters.conventions) as merging:
-            commits = stack_commits(merging, top, layers, no_ff=no_ff, identity=sweeper.identity)
-        made = [commit for commit in commits if commit]
-        merged = dict(zip(made, changes_of(git, list(zip([top, *made], made, strict=False))), strict=True))
-        for number, (task, commit) in enumerate(zip(tasks, commits, strict=True), 1):
-            if commit is None:
+        for merged in merge_onto(sweeper, top, tasks, paths):
+            task, dealt_with = merged.task, dealt_with + 1
+            if merged.car is None:
                 self._send_back_if_unmergeable(task, sorted(paths[task.id]))
-            elif not {change.path for change in merged[commit]} <= paths[task.id]:
-                # Git followed a rename, to a path that no scope check has seen.
-                if top == sweeper.tip:
+            elif merged.strays:
+                if merged.car.parent == sweeper.tip:
                     message = (
                         "Files that it changes were renamed on the target. It is rebased and checked again."
                     )
                     self._send_back(task, "paths_moved", message)
-                return number
-            elif bypassed := filters.bypassed(git, rules, merged[commit]):
-                message = f"{FILTERED}: {', '.join(map(ascii, bypassed[:20]))}."
+                break
+            elif merged.bypassed:
+                message = f"{FILTERED}: {', '.join(map(ascii, merged.bypassed[:20]))}."
                 sweeper.send_back(task, "filtered_path", message, f"{message}\n{FILTERED_ADVICE}")
                 self._result |= SweepResult(again=True)
-                return number
+                break
             else:
-                self.cars.append(TrainCar(task, top, commit))
-                top = commit
-        return len(tasks)
+                self.cars.append(merged.car)
+        return dealt_with
 
     def _send_back_if_unmergeable(self, task: Task, paths: Sequence[str]) -> None:
         sweeper, branch = self.sweeper, self.sweeper.mirror.branch
@@ -204,8 +193,3 @@ class Stack:
             told = feedback.for_nothing_left(sweeper, task, paths)
             message = f"{branch} already has all of its change."
             self._send_back(task, "no_changes", message, told, paths)
-
-
-def _ready_at(task: Task) -> float:
-    assert task.updated_at
-    return task.updated_at.timestamp()

@@ -49,6 +49,8 @@ class TrainCar:
     task: Task
     parent: str
     commit: str
+    paths: frozenset[str] = frozenset()
+    """Those that the task changes."""
 
 
 @dataclass
