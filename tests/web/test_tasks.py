@@ -185,3 +185,20 @@ def test_the_fleet_is_paused_and_capped(http, fleet):
     assert fleet.claim()
     assert http.post("/v1/limit", json={"limit": 9}).json()["slots"] == {"limit": 9, "in_use": 1}
     assert refused(http.post("/v1/limit", json={"limit": -1})) == (422, "invalid_request", "limit")
+
+
+def test_a_task_is_told_retried_with_no_agent_and_settled(http, fleet, client):
+    fleet.add("a", allow=["src"])
+    fleet.claim().fail("out_of_scope", "It changes docs.")
+
+    assert refused(http.post("/v1/tasks/a/tell", json={"text": " "})) == (422, "invalid_request", "text")
+    assert refused(http.post("/v1/tasks/a/tell", json={"text": "x", "allow": "../up"}))[2] == "allow"
+    told = http.post("/v1/tasks/a/tell", json={"text": "Go on.", "allow": "docs"}).json()
+    assert (told["state"], told["also_allowed"]) == ("queued", ["docs"])
+    assert http.get("/v1/tasks/a/history").json()[-1]["said"] == {"text": "Go on.", "allow": ["docs"]}
+    claim = fleet.claim()
+    claim.progress(workspace="/kept")
+    claim.fail("gate_failed", "Red.")
+    assert http.post("/v1/tasks/a/retry", json={"no_agent": True}).json()["no_agent"]
+    assert http.post("/v1/tasks/a/done").json()["state"] == "done"
+    assert http.post("/v1/tasks", json={"prompt": "Why?", "ask": True}).json()["contract"]["ask"]

@@ -3,14 +3,14 @@
 from fastapi import APIRouter
 
 from treeyard.web.idempotency import Deciding
-from treeyard.web.service import promptly
+from treeyard.web.service import Asked, promptly
 from treeyard_queue import Task
-from treeyard_queue.model import Written
+from treeyard_queue.model import Words
 
 router = APIRouter(prefix="/v1/tasks/{id}", tags=["decisions"])
 
 
-class Approval(Written):
+class Approval(Asked):
     change: str | None = None
     """The `change` that was looked at. If the task has another by now, nothing is decided."""
 
@@ -18,6 +18,18 @@ class Approval(Written):
 class Rejection(Approval):
     feedback: str | None = None
     """With it the agent gets another round; without, the task fails."""
+
+
+class Retry(Asked):
+    no_agent: bool = False
+    """Gate the work as it now is, and run no agent."""
+
+
+class Telling(Asked):
+    text: str
+    """It reaches the agent as the feedback of its next round."""
+    allow: Words = ()
+    """Globs to add to the task's scope."""
 
 
 @router.post("/approve")
@@ -32,10 +44,22 @@ async def reject(id: str, client: Deciding, rejection: Rejection | None = None) 
 
 
 @router.post("/retry")
-async def retry(id: str, client: Deciding) -> Task:
-    return await promptly(client.retry(id))
+async def retry(id: str, client: Deciding, how: Retry | None = None) -> Task:
+    return await promptly(client.retry(id, no_agent=(how or Retry()).no_agent))
 
 
 @router.post("/cancel")
 async def cancel(id: str, client: Deciding) -> Task:
     return await promptly(client.cancel(id))
+
+
+@router.post("/tell")
+async def tell(id: str, client: Deciding, telling: Telling) -> Task:
+    """More instructions, for any task that has not landed."""
+    return await promptly(client.tell(id, telling.text, allow=telling.allow))
+
+
+@router.post("/done")
+async def done(id: str, client: Deciding) -> Task:
+    """Settle it by hand: it ends, and the tasks that are after it go on."""
+    return await promptly(client.done(id))

@@ -6,13 +6,12 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, Query, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
-from pydantic import ConfigDict, Field
+from pydantic import Field
 
 from treeyard.web.idempotency import Deciding
 from treeyard.web.metrics import exposition
-from treeyard.web.service import Reply, Served, promptly
+from treeyard.web.service import Asked, Reply, Served, promptly
 from treeyard_queue import InvalidInput, RedisUnreachable, Status
-from treeyard_queue.model import Written
 from treeyard_queue.report import DEFAULT_SINCE, Report
 from treeyard_queue.task import Record
 
@@ -23,16 +22,12 @@ _REPORT_SECONDS = 60
 _SINCE = "How far back it goes, such as 12h, or a date and time."
 
 
-class Cap(Written):
-    model_config = ConfigDict(defer_build=False)
-
+class Cap(Asked):
     limit: int = Field(ge=0, le=10_000)
     """Most tasks running at once across the fleet."""
 
 
-class Scope(Written):
-    model_config = ConfigDict(defer_build=False)
-
+class Scope(Asked):
     sweep: bool | None = None
     """Landings, in place of claims. It may also be in the query."""
 
@@ -40,6 +35,9 @@ class Scope(Written):
 class Choices(Record):
     repos: list[str]
     agents: list[str]
+    default_repo: str | None
+    default_agent: str | None
+    """As this server's config names them."""
 
 
 async def _sweep_meant(sweep: bool | None = None, scope: Scope | None = None) -> bool:
@@ -70,10 +68,13 @@ async def get_report(
 async def get_choices(service: Served) -> Choices:
     """The repos and agents that a contract sent to this server may name."""
     settings = service.settings
-    if settings.repos and settings.agents:
-        return Choices(repos=list(settings.repos), agents=list(settings.agents))
-    status = await get_status(service)
-    return Choices(repos=sorted(status.sweeps), agents=status.agents)
+    repos, agents = list(settings.repos), list(settings.agents)
+    if not (repos and agents):
+        status = await get_status(service)
+        repos, agents = sorted(status.sweeps), status.agents
+    return Choices(
+        repos=repos, agents=agents, default_repo=settings.default_repo, default_agent=settings.default_agent
+    )
 
 
 @router.post("/v1/pause")

@@ -8,12 +8,14 @@ from dataclasses import dataclass, field
 from typing import Annotated, TypeVar
 
 from fastapi import Depends, Request
+from pydantic import ConfigDict
 
 from treeyard.settings import Settings
 from treeyard.settings.live import LiveConfig
 from treeyard.submit import confirm_repos
 from treeyard.web.access import token_of
 from treeyard_queue import AsyncClient, Contract, RedisUnreachable
+from treeyard_queue.model import Written
 from treeyard_queue.store import Store
 
 Reply = TypeVar("Reply")
@@ -23,6 +25,12 @@ PATIENCE = 3.0
 
 
 _CONFIRMED_SECONDS = 2
+
+
+class Asked(Written):
+    """A request's body or query. FastAPI cannot work with a model whose building is put off."""
+
+    model_config = ConfigDict(defer_build=False)
 
 
 @dataclass

@@ -10,12 +10,12 @@ from pydantic_core import from_json
 
 from treeyard.submit import admit
 from treeyard.web.idempotency import GivenKey
-from treeyard.web.service import Served, promptly
+from treeyard.web.service import Asked, Served, promptly
 from treeyard_queue import Contract, InvalidInput, LogChunk, Page, Step, Task
 from treeyard_queue.diffs import Diff
 from treeyard_queue.formats import load_contracts
 from treeyard_queue.gate_reports import GateReport
-from treeyard_queue.model import AnyCase, Written
+from treeyard_queue.model import AnyCase
 from treeyard_queue.next_steps import NextStep, next_steps
 from treeyard_queue.requests import MAX_PAGE
 from treeyard_queue.streams import BLOCK
@@ -30,7 +30,7 @@ _SECONDS_PER_CONTRACT = 0.002
 _SMALL_BODY = 64 * 1024
 
 
-class ListQuery(Written):
+class ListQuery(Asked):
     state: Annotated[State, AnyCase] | None = None
     repo: str | None = None
     search: str | None = None

@@ -1,43 +1,50 @@
-// The server, and the token. Local storage belongs to one port, where a cookie would go to all of the host's.
+// Talking to the server. The token is in local storage, which belongs to one port. A cookie would go to all of them.
 
-const KEY = "treeyard.token";
+export const TOKEN = "treeyard.token";
+export const token = () => localStorage.getItem(TOKEN);
 
-export const session = {
-  get token() {
-    return localStorage.getItem(KEY);
-  },
-  begin(token) {
-    localStorage.setItem(KEY, token.trim());
-  },
-  end() {
-    localStorage.removeItem(KEY);
-  },
-};
+const PATIENCE = 15000;
 
 export class Refusal extends Error {
-  constructor({ code, message }) {
+  constructor({ code, message, field }, status) {
     super(message);
-    this.code = code;
+    Object.assign(this, { code, field });
+    /** Whether the request surely had no effect. */
+    this.certain = status < 500;
   }
 }
 
-async function send(path, options) {
-  if (/[^ -~]/.test(session.token)) throw new Refusal({ code: "unauthorized", message: "That is no token." });
-  const headers = { Authorization: `Bearer ${session.token}`, "Content-Type": "application/json" };
-  const response = await fetch(`v1/${path}`, { headers, ...options });
+async function send(path, { headers, bearer = token(), ...options }) {
+  if (/[^ -~]/.test(bearer)) throw new Refusal({ code: "unauthorized", message: "That is no token." }, 401);
+  const all = { Authorization: `Bearer ${bearer}`, "Content-Type": "application/json", ...headers };
+  const response = await fetch(`v1/${path}`, { headers: all, ...options });
   if (response.ok) return response;
-  throw new Refusal((await response.json()).error);
+  throw new Refusal((await response.json()).error, response.status);
 }
 
 export const taskPath = (id, part) => `tasks/${encodeURIComponent(id)}${part ? `/${part}` : ""}`;
 
-export async function get(path, query = {}) {
+export async function get(path, query = {}, options = {}) {
   const given = new URLSearchParams(Object.entries(query).filter(([, value]) => value));
-  return (await send(`${path}?${given}`, { signal: AbortSignal.timeout(15000) })).json();
+  return (await send(`${path}?${given}`, { signal: AbortSignal.timeout(PATIENCE), ...options })).json();
 }
 
+/** The keys of requests whose outcome is unknown. One that is made again gets the same key, and so acts once. */
+const unanswered = new Map();
+
 export async function post(path, body = {}) {
-  return (await send(path, { method: "POST", body: JSON.stringify(body) })).json();
+  const json = JSON.stringify(body);
+  const key = unanswered.get(path + json) ?? crypto.getRandomValues(new Uint32Array(4)).join("-");
+  unanswered.set(path + json, key);
+  const options = { method: "POST", body: json, headers: { "Idempotency-Key": key } };
+  try {
+    const answer = await (await send(path, { ...options, signal: AbortSignal.timeout(PATIENCE) })).json();
+    unanswered.delete(path + json);
+    return answer;
+  } catch (error) {
+    if (error.certain) unanswered.delete(path + json);
+    throw error instanceof Refusal ? error : new Error("The server did not answer. It is safe to try again.");
+  }
 }
 
 /** Call `changed` whenever the event stream says anything, until it ends. */

@@ -1,49 +1,111 @@
-// A unified diff, one folding section for each file. Every line of it is shown.
+// A change: a list of its files with their totals, and then a folding section for each.
 
+import { commentBox, commentsOf, lineKey } from "./comments.js";
 import { h } from "./dom.js";
-import { plain } from "./words.js";
+import { exact, number, plural } from "./words.js";
 
 const LINES_PER_BLOCK = 200;
+const KINDS = { "+": "add", "-": "remove", " ": "same" };
 
-export function diffView(text) {
-  if (!text.trim()) return [h("p.empty", {}, "No change has been collected, or it is no longer kept.")];
-  // No line of a patch starts with a bracket. Treeyard's note that the diff is cut does, and belongs at the top.
-  const cut = /\n\[(.*)\]\n$/.exec(text.slice(-500));
-  // Not ^ and the m flag: those also match after a carriage return inside a line.
-  const files = text.replace(/\n$/, "").split(/\n(?=diff --git )/);
-  return [cut && h("p.notice", {}, plain(cut[1])), files.map(file)];
+/** Whether the diff lacks some or all of what changes in the file. */
+export const unseen = (file) => file.cut || file.binary;
+
+const counts = ({ added, removed }) =>
+  h("span.totals", {}, h("ins", {}, `+${number(added)}`), " ", h("del", {}, `−${number(removed)}`));
+
+const pathOf = (name) => exact(name).replaceAll("\t", "‹tab›").replaceAll("\n", "‹LF›");
+
+export const fileLine = (file) => [
+  h("span.path", {}, file.old_path && `${pathOf(file.old_path)} → `, pathOf(file.path)),
+  ["added", "deleted"].includes(file.status) && h("span.tag", {}, file.status),
+  unseen(file) && h("span.tag.unseen", {}, file.binary ? "binary" : "not shown in full"),
+  counts(file),
+];
+
+export function totals({ files, all_listed }) {
+  const sum = (name) => files.reduce((total, file) => total + file[name], 0);
+  const listed = `${all_listed ? "" : "More than "}${plural(files.length, "file")}`;
+  return [h("strong", {}, listed), counts({ added: sum("added"), removed: sum("removed") })];
 }
 
-function file(text) {
-  const [head, ...lines] = text.split("\n");
-  const totals = { add: 0, remove: 0 };
-  const rows = [];
+export function diffView(id, diff) {
+  if (!diff.files.length) return h("p.empty", {}, "No change has been collected, or it is no longer kept.");
+  const lines = diff.diff.split("\n");
+  const comments = commentsOf(id);
+  const sections = diff.files.map((file) => section(id, file, lines.slice(...file.lines), comments));
+  const entry = (file, at) => {
+    const jump = h("button", {}, fileLine(file));
+    jump.onclick = () => {
+      sections[at].open = true;
+      sections[at].scrollIntoView();
+      sections[at].firstChild.focus({ preventScroll: true });
+    };
+    return h("li", {}, jump);
+  };
+  return [
+    h("nav.files", { "aria-label": "Changed files" },
+      h("p", {}, totals(diff)),
+      h("ul", {}, diff.files.map(entry)),
+      h("p.muted", {}, "To comment on a line, press its number."),
+    ),
+    sections,
+  ];
+}
+
+function section(id, file, lines, comments) {
+  const keyOf = ({ dataset, code }) => lineKey({ path: file.path, number: dataset.after ?? dataset.before, code });
+  const all = rows(lines);
+  // The browser lays out only the blocks that are in view.
+  const blocks = [];
+  for (let at = 0; at < all.length; at += LINES_PER_BLOCK) {
+    const block = all.slice(at, at + LINES_PER_BLOCK);
+    blocks.push(h("div.lines", { style: `--lines: ${block.length}` }, block));
+  }
+  const openBox = (row) => {
+    if (!row.nextSibling?.comment) row.after(commentBox(id, keyOf(row)));
+    const box = row.nextSibling;
+    box.onkeydown = ({ key }) => {
+      if (key === "Escape") box.closest("[role=tabpanel]").focus({ preventScroll: true });
+    };
+    box.onblur = () => box.value.trim() || setTimeout(() => box.remove());
+    return box;
+  };
+  if (Object.keys(comments).length) all.filter((row) => row.code && keyOf(row) in comments).forEach(openBox);
+  const details = h("details", { open: true }, h("summary", {}, fileLine(file)), blocks);
+  // The numbers are drawn by the row itself, and its text is in a child.
+  details.onclick = ({ target }) => target.code && openBox(target).focus();
+  return details;
+}
+
+function rows(lines) {
+  const built = [];
   let before = null;
   let after = null;
   for (const line of lines) {
     const hunk = /^@@ -(\d+)\S* \+(\d+)/.exec(line);
     if (hunk) [before, after] = [Number(hunk[1]), Number(hunk[2])];
-    if (before === null && /^(index|---|\+\+\+) /.test(line)) continue;
-    const kind = (before !== null && { "+": "add", "-": "remove", " ": "same" }[line[0]]) || "meta";
-    if (kind in totals) totals[kind]++;
+    if (line.startsWith("diff --git ")) before = null;
+    if (before === null && /^(diff --git|index|---|\+\+\+) /.test(line)) continue;
+    const kind = (before !== null && KINDS[line[0]]) || (line.startsWith("[") ? "cut" : "meta");
     const numbers = {
       "data-before": (kind === "same" || kind === "remove") && before++,
       "data-after": (kind === "same" || kind === "add") && after++,
     };
-    rows.push(h(`div.${kind}`, numbers, h("span", {}, plain(line))));
+    const row = h(`div.${kind}`, numbers, h("span", {}, withItsEnd(line, kind)));
+    if (before !== null && line[0] in KINDS) row.code = line;
+    built.push(row);
   }
-  // The browser lays out only the blocks that are in view.
-  const blocks = [];
-  for (let at = 0; at < rows.length; at += LINES_PER_BLOCK) {
-    const block = rows.slice(at, at + LINES_PER_BLOCK);
-    blocks.push(h("div.lines", { style: `--lines: ${block.length}` }, block));
-  }
-  const name = /^diff --git a\/(.+) b\/\1$/.exec(head)?.[1] ?? head.replace("diff --git ", "");
-  return h("details", { open: true },
-    h("summary", {},
-      h("strong", {}, plain(name)),
-      h("span.totals", {}, h("ins", {}, `+${totals.add}`), " ", h("del", {}, `−${totals.remove}`)),
-    ),
-    blocks,
-  );
+  return built;
+}
+
+/** A change to a line's end, or to the blanks before it, must not look like no change. */
+function withItsEnd(line, kind) {
+  const text = line.replace(/\r$/, "");
+  let end = text.length;
+  while (kind !== "same" && end > 1 && " \t".includes(text[end - 1])) end--;
+  return [
+    exact(text.slice(0, end)),
+    end < text.length && h("mark", {}, text.slice(end)),
+    text !== line && h("i", { title: "This line ends with CR LF" }, "‹CR›"),
+  ];
 }

@@ -55,7 +55,7 @@ const keyOf = (node) => node.dataset?.key;
 function update(node, model) {
   // What the person has unfolded stays so.
   if (node.nodeName === "DETAILS") model.open = node.open;
-  if (node.isEqualNode(model)) return;
+  if (node.ariaBusy || node.isEqualNode(model)) return;
   if (node.nodeType === Node.TEXT_NODE) return void (node.data = model.data);
   for (const name of node.getAttributeNames()) if (!model.hasAttribute(name)) node.removeAttribute(name);
   for (const { name, value } of model.attributes) {
@@ -64,16 +64,27 @@ function update(node, model) {
   adopt(node, model);
 }
 
-/** Run `act(element)` when an element with `data-action="name"` is clicked. */
+/** Run `act(element, event)` when an element with `data-action="name"` is clicked. */
 export function onAction(name, act) {
   document.addEventListener("click", async (event) => {
     const element = event.target.closest(`[data-action="${name}"]`);
     try {
-      if (element) await act(element);
+      if (element) await act(element, event);
     } catch (error) {
       toast(error.message);
     }
   });
+}
+
+/** Do `work` with `button` marked as busy. While any button is, another press does nothing. */
+export async function busyWith(button, work) {
+  if (document.querySelector("[aria-busy]")) return;
+  button.ariaBusy = button.ariaDisabled = "true";
+  try {
+    await work();
+  } finally {
+    button.ariaBusy = button.ariaDisabled = null;
+  }
 }
 
 let toastTimer;
@@ -82,20 +93,4 @@ export function toast(message) {
   byId("toast").textContent = message;
   clearTimeout(toastTimer);
   toastTimer = setTimeout(() => byId("toast").replaceChildren(), 8000);
-}
-
-/** Resolves to the feedback that was typed, or to null if the person backed out. */
-export function ask({ title, text, yes, feedback = false }) {
-  const dialog = byId("ask");
-  byId("ask-title").textContent = title;
-  byId("ask-text").textContent = text;
-  byId("ask-yes").textContent = yes;
-  byId("feedback").hidden = !feedback;
-  byId("ask-yes").onclick = () => dialog.close("yes");
-  byId("ask-no").onclick = () => dialog.close();
-  dialog.returnValue = "";
-  dialog.showModal();
-  return new Promise((resolve) => {
-    dialog.onclose = () => resolve(dialog.returnValue ? byId("feedback").value : null);
-  });
 }

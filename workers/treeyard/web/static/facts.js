@@ -2,11 +2,14 @@
 
 import { h } from "./dom.js";
 import { linkToTask } from "./place.js";
-import { ENDED, badge, clock, duration, message, number, plain, secondsBetween } from "./words.js";
+import {
+  ENDED, badge, clock, dollars, duration, message, number, plain, secondsBetween, serverTime, withoutEscapes,
+} from "./words.js";
 
 const PHASES = ["queued", "provision", "agent", "gates", "review", "sweep"];
 
-export function timeline(task, history, now) {
+export function timeline(task, history, nextSteps) {
+  const now = serverTime();
   const created = { at: task.created_at, state: "queued", round: 0, attempt: 0 };
   const steps = task.created_at ? [created, ...history] : history;
   const entry = (step, at) => {
@@ -23,14 +26,26 @@ export function timeline(task, history, now) {
         ),
         h("span.muted", {}, lasted),
       ),
+      step.said && said(step.said),
     ];
   };
   return [
+    task.answer && [h("h3", {}, "Answer"), h("pre.quote.answer", {}, withoutEscapes(task.answer))],
     timeSpent(task.timings),
-    h("ol.timeline", {}, steps.map(entry)),
-    task.last_message && [h("h3", {}, "The agent last said"), h("pre.quote", {}, plain(task.last_message))],
+    h("ol.timeline", { "data-key": "steps" }, steps.map(entry)),
+    task.last_message && !task.answer && [h("h3", {}, "The agent last said"), h("pre.quote", {}, plain(task.last_message))],
+    nextSteps.length > 0 && [
+      h("h3", {}, "From a terminal"),
+      h("dl", {}, nextSteps.map(({ command, purpose }) => [h("dt", {}, h("code", {}, command)), h("dd", {}, purpose)])),
+    ],
   ];
 }
+
+const said = ({ text, allow }) =>
+  h("li.said", {},
+    h("pre.quote", {}, plain(text)),
+    allow?.length > 0 && h("p.muted", {}, `It may now also change ${plain(allow.join(", "))}.`),
+  );
 
 function timeSpent(timings) {
   const phases = PHASES.filter((phase) => timings[phase] > 0);
@@ -44,7 +59,7 @@ export function details(task) {
   const code = (text) => text && h("code", {}, plain(text));
   const spaced = (items) => items?.length > 0 && items.map((item) => [item, " "]);
   const facts = {
-    "May change": contract && (spaced(contract.allow.map(code)) || "everything not protected"),
+    "May change": contract && (spaced(contract.allow.length ? [...contract.allow, ...task.also_allowed].map(code) : []) || "everything not protected"),
     After: spaced(contract?.after.map((id) => h("a", { href: linkToTask(id) }, id))),
     Limits: contract && [
       `${contract.max_rounds} rounds of ${duration(contract.timeout)}`,
@@ -52,6 +67,7 @@ export function details(task) {
     ],
     Priority: contract?.priority,
     Labels: Object.keys(task.labels).length > 0 && code(JSON.stringify(task.labels)),
+    Cost: usage.cost_usd > 0 && dollars(usage.cost_usd),
     Tokens: usage.input_tokens && `${number(usage.input_tokens)} in, ${number(usage.output_tokens ?? 0)} out`,
     "Gates passed": spaced(task.gates.map(code)),
     Branch: code(task.branch),
@@ -66,5 +82,6 @@ export function details(task) {
   return [
     contract && [h("h3", {}, "Prompt"), h("pre.quote", {}, plain(contract.prompt))],
     h("dl", {}, known.map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)])),
+    contract && h("p", {}, h("button", { "data-action": "copy" }, "Copy as a new task")),
   ];
 }

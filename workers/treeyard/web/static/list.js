@@ -2,8 +2,10 @@
 
 import { get } from "./api.js";
 import { byId, h, show } from "./dom.js";
-import { linkTo, linkToTask, place } from "./place.js";
-import { STATES, badge, countOf, dollars, duration, number, plain, secondsBetween } from "./words.js";
+import { linkTo, place } from "./place.js";
+import { row } from "./row.js";
+import { offer } from "./selection.js";
+import { STATES, countOf, duration, number, secondsBetween } from "./words.js";
 
 const PAGE = 50;
 const LARGEST_PAGE = 1000;
@@ -30,7 +32,7 @@ async function read(state, search) {
   return { tasks, more: Boolean(cursor) };
 }
 
-const filterOf = ({ state, search }) => JSON.stringify([state, search]);
+const filterOf = ({ view, state, search }) => JSON.stringify([view, state, search]);
 
 export async function refreshList(status) {
   const { search } = place();
@@ -42,14 +44,15 @@ export async function refreshList(status) {
   if (listed !== filterOf(place())) return;
   const tasks = [...new Map(parts.flatMap((part) => part.tasks).map((task) => [task.id, task])).values()];
   const { more } = parts.at(-1);
-  const nothing = state || search ? "No task matches." : ["No tasks yet. ", h("code", {}, "treeyard run"), " adds one."];
+  const nothing = state || search ? "No task matches." : "No tasks yet.";
   show(byId("filters"), [undefined, ...STATES].map((each) => filter(each, state, status)));
   show(
     byId("rows"),
-    tasks.map((task) => row(task, status)),
+    tasks.map((task) => listRow(task, status)),
     !tasks.length && h("p.empty", {}, more ? "No match so far." : nothing),
     more && h("button.quiet", { "data-action": "more", "data-key": " more" }, search ? "Search further" : "Show more"),
   );
+  offer(tasks);
 }
 
 function filter(state, chosen, status) {
@@ -59,19 +62,12 @@ function filter(state, chosen, status) {
   return h("a.chip", attributes, state ?? "all", " ", h("span", {}, number(count)));
 }
 
-function row(task, status) {
-  const open = String(task.id === place().task);
-  const notes = [Object.keys(status.tasks).length > 1 && task.repo, task.round > 1 && `round ${task.round}`];
-  return h("a.row", { href: linkToTask(task.id), "data-key": task.id, "aria-current": open },
-    badge(task),
-    h("span.title", {}, plain(task.title)),
-    h("span.cost", {}, task.usage.cost_usd > 0 && dollars(task.usage.cost_usd)),
-    h("time", { datetime: task.updated_at, title: "Time in this state" },
-      duration(Math.floor(secondsBetween(task.updated_at, status.now)))),
-    h("span.about", {},
-      h("code", {}, task.id),
-      notes.filter(Boolean).map((note) => ` · ${note}`),
-      task.reason && ` · ${plain(task.reason.message.split("\n")[0]).replaceAll("`", "")}`,
-    ),
-  );
+function listRow(task, status) {
+  const notes = [
+    Object.keys(status.tasks).length > 1 && task.repo,
+    task.round > 1 && `round ${task.round}`,
+    task.reason?.message ?? task.answer,
+  ];
+  const waited = duration(Math.floor(secondsBetween(task.updated_at, status.now)));
+  return row(task, notes, h("time", { datetime: task.updated_at, title: "Time in this state" }, waited));
 }

@@ -2,15 +2,21 @@
 
 import { h } from "./dom.js";
 
-export const ENDED = ["landed", "published", "failed", "cancelled"];
+export const ENDED = ["landed", "published", "done", "failed", "cancelled"];
 export const STATES = ["queued", "running", "review", "merging", ...ENDED];
 
 export const number = (value) => value.toLocaleString("en");
 export const plural = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
-export const dollars = (value) => `$${value.toFixed(2)}`;
+export const dollars = (value) => (value > 0 && value < 0.005 ? "<$0.01" : `$${value.toFixed(2)}`);
 export const short = (commit) => commit.slice(0, 8);
 export const clock = (time) => new Date(time).toLocaleTimeString([], { hourCycle: "h23" });
 export const secondsBetween = (from, to) => Math.max(0, (new Date(to) - new Date(from)) / 1000);
+export const linesOf = (text) => text.split("\n").map((line) => line.trim()).filter(Boolean);
+
+// This device's clock may differ from the one that stamps tasks.
+let skew = 0;
+export const setServerTime = (time) => (skew = new Date(time) - Date.now());
+export const serverTime = () => Date.now() + skew;
 
 export function duration(seconds) {
   const whole = Math.floor(seconds);
@@ -26,11 +32,16 @@ export function bytes(size) {
   return `${Number((size / 1024 ** power).toFixed(1))} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
 }
 
-/** Spell out characters that print nothing or reorder their neighbours, so that a diff cannot hide code. */
-export function plain(text) {
-  const spelled = (character) => `‹U+${character.codePointAt(0).toString(16).toUpperCase().padStart(4, "0")}›`;
-  return text.replace(/(?![\t\n]|\r$)[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, spelled);
-}
+const spelled = (character) => `‹U+${character.codePointAt(0).toString(16).toUpperCase().padStart(4, "0")}›`;
+const UNSEEN = String.raw`\p{Cc}\p{Cf}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}\u2800\uFFFC`;
+const IN_CODE = new RegExp(String.raw`(?![\t\n ])[${UNSEEN}\p{Zs}]`, "gu");
+const IN_PROSE = new RegExp(String.raw`(?![\t\n]|(?<=\p{Extended_Pictographic})\uFE0F)[${UNSEEN}]`, "gu");
+
+/** Spell out characters that print nothing, pass for a space or reorder their neighbours, so none hides code. */
+export const exact = (text) => text.replace(IN_CODE, spelled);
+
+/** As `exact`, but wide spaces and coloured emoji are left alone. */
+export const plain = (text) => text.replace(IN_PROSE, spelled);
 
 /** What a terminal would show, less its colours. */
 export function withoutEscapes(text) {
