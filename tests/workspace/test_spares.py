@@ -373,3 +373,17 @@ def test_spares_are_evicted_when_idle_and_below_the_floor(tmp_path, client, disk
         spare.folder.rename(host.home.spares / f"{spare.mirror}-{spare.recipe}-{earlier:016x}.used")
     run_duty("evict", host.settings, client.store, host.context.sandbox)
     assert len(spares_of(host.home)) == left
+
+
+def test_the_sandbox_refuses_the_calls_that_swap_blocks_between_files(host):
+    ask = """
+import fcntl, os
+for request in (0xC028660F, 0xC0C0586D, 0x80086601):
+    try:
+        fcntl.ioctl(os.pipe()[0], request, 0)
+    except OSError as error:
+        print(type(error).__name__)
+"""
+    with checkout(host) as workspace:
+        answers = sh(workspace, f"python3 -IS -c '{ask}'").split()
+    assert answers == ["PermissionError", "PermissionError", "OSError"]

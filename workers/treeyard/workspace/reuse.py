@@ -9,6 +9,7 @@ from treeyard.base.boot import this_boot
 from treeyard.disk.inventory import FORMAT, Inventory, keeps_exact_ctimes
 from treeyard.disk.transfer import throw_away
 from treeyard.git.repository import Repository, join_nul, split_nul
+from treeyard.sandbox.bubblewrap.seccomp import GUARDS_CTIMES
 from treeyard.workspace.context import RepoContext
 from treeyard.workspace.large_files import POINTERS_ONLY
 from treeyard.workspace.spares import INDEX, INVENTORY, take_spare
@@ -24,7 +25,7 @@ def kind_of_checkout(context: RepoContext) -> str | None:
 
     Without the sandbox, a command can reach the inventory, and can leave a process behind.
     """
-    if not (context.sandbox.fixed_paths and keeps_exact_ctimes(context.home.spares)):
+    if not (context.sandbox.fixed_paths and GUARDS_CTIMES and keeps_exact_ctimes(context.home.spares)):
         return None
     conventions = context.mirror.conventions
     recipe = [

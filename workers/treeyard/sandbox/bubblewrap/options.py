@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from treeyard.sandbox.bubblewrap import seccomp
 from treeyard.sandbox.bubblewrap.view import ViewEntry
 from treeyard.sandbox.host.shared_paths import Links, outermost
 from treeyard.sandbox.host.survey import HostSurvey
@@ -47,6 +48,7 @@ def options(
     name, user, group = identity(host)
     yield from ("--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try")
     yield from ("--uid", str(user), "--gid", str(group), "--cap-drop", "ALL", "--new-session")
+    yield from seccomp.OPTIONS
     sealed = ["/"]
     yield from ("--proc", "/proc", "--dev", "/dev")
     if os.geteuid() == 0:
@@ -82,6 +84,8 @@ def options(
 
 def neighbours(links: Links, view: Sequence[ViewEntry]) -> list[ViewEntry]:
     """Links beside the worktree, where nothing else is. They are on the read-only root, out of a command's reach."""
+    if not links:
+        return []
     taken = [*_OWN_PLACES, *(entry.path for entry in view)]
     ways = {folder for path in taken for folder in (path, *path.parents)}
     places = {Path(os.path.normpath(ROOT / "work" / place)): target for place, target in links.items()}
