@@ -26,6 +26,7 @@ from treeyard_queue.store import Store
 
 _TICK = 0.9
 _RECHECK = 30
+_JUST_NOW = 2
 _URGENT_DUTIES = {"evict": 5}
 log = structlog.get_logger()
 
@@ -45,7 +46,9 @@ class Heartbeat:
         self._queues = queues
         self._blocked: dict[Queue, tuple[str, str]] = {}
         self._sandbox_fault: tuple[str, str] | None = None
-        self._check_sandbox_at = 0.0
+        checked_at = joined.sandbox_checked_at
+        just_checked = checked_at is not None and time.monotonic() - checked_at < _JUST_NOW
+        self._check_sandbox_at = float("inf") if just_checked else 0.0
         self._tick_at = 0.0
         self._away = False
 

@@ -3,18 +3,22 @@
 import logging
 import os
 import sys
+import time
 from contextlib import suppress
 from dataclasses import dataclass
 
 import structlog
 
+from treeyard.base.stored import Stored
 from treeyard.fleet.announce import announce, installed_version
 from treeyard.fleet.lease import reap_leases
 from treeyard.fleet.redis.checks import require_usable
+from treeyard.gates.scope import DEFAULT_PROTECTED, protected_paths
 from treeyard.sandbox import Sandbox, open_sandbox
 from treeyard.settings import Settings
 from treeyard.settings.live import LiveConfig
 from treeyard_queue import scripts
+from treeyard_queue.contract import Contract
 from treeyard_queue.errors import InvalidInput, TreeyardError
 from treeyard_queue.roster import Roster
 from treeyard_queue.store import Store
@@ -30,6 +34,8 @@ class Joined:
     version: str
     matched: bool
     """Whether each repo is the one that the queue knows by its name."""
+    sandbox_checked_at: float | None = None
+    """When `sandbox` was seen to work, on the monotonic clock."""
 
 
 def join_fleet(settings: Settings, url: str) -> Joined:
@@ -49,13 +55,22 @@ def join_fleet(settings: Settings, url: str) -> Joined:
     roster.request_duty("recover")
     store.close()
 
-    # Whatever is worked out now, every forked job inherits.
-    scripts.load_all()
-    Task.model_rebuild()
-    sandbox = open_sandbox(live.settings)
+    _prepare_for_jobs()
+    sandbox, checked_at = open_sandbox(live.settings), None
     with suppress(TreeyardError):  # Each worker reports it, and tries again.
         sandbox.check()
-    return Joined(live, sandbox, installed_version(), matched)
+        checked_at = time.monotonic()
+    return Joined(live, sandbox, installed_version(), matched, checked_at)
+
+
+def _prepare_for_jobs() -> None:
+    """Whatever is worked out now, every forked job inherits."""
+    scripts.load_all()
+    protected_paths((), DEFAULT_PROTECTED)
+    Task.model_rebuild()
+    Contract.model_rebuild()
+    for stored in Stored.__subclasses__():
+        stored.model_rebuild()
 
 
 def retitle(role: str) -> None:

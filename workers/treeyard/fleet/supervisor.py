@@ -143,7 +143,9 @@ class Supervisor:
         before, live = self._settings, self._joined.live
         with suppress(OSError):
             if live.refresh():
-                self._joined = replace(self._joined, sandbox=open_sandbox(live.settings))
+                self._joined = replace(
+                    self._joined, sandbox=open_sandbox(live.settings), sandbox_checked_at=None
+                )
             if live.settings.workers != before.workers:
                 self._files.request(replace(self._files.desired(), workers=live.settings.workers))
 

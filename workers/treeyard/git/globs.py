@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 from wcmatch import glob
 from wcmatch._wcparse import PatternLimitException
@@ -25,6 +26,7 @@ class Globs:
         return next((verdict for verdict, rule in self._rules if rule.match(path)), False)
 
 
+@lru_cache(maxsize=1024)
 def _compile(pattern: str, flags: int) -> re.Pattern[str]:
     body = pattern.removeprefix("./").strip("/")
     body = "**" if body in ("", ".") else body
