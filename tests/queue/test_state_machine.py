@@ -26,16 +26,17 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from treeyard_queue import Client, Contract, batches, limits, requests, scripts, store, telling
+from tests.queue.invariants import AGENTS, REPOS, check_indexes, check_lines, check_no_silent_wait
+from treeyard_queue import Client, Contract, batches, by_hand, limits, requests, scripts, store, telling
+from treeyard_queue.bundles import Bundle
 from treeyard_queue.claims import Candidate, Claim
 from treeyard_queue.errors import LeaseLost, TreeyardError
-from treeyard_queue.roster import AgentLimits, Announcement, Pulse, Roster
+from treeyard_queue.roster import Announcement, Pulse, Roster
 from treeyard_queue.sweeps import Push, PushEntry, SweepClaim
 from treeyard_queue.task import ENDED, STATES
 
 HOSTS = ("here", "there")
-LANDS, PUBLISHES = REPOS = ("app", "docs")
-AGENTS = {"free": AgentLimits(), "scarce": AgentLimits(max_concurrent=1)}
+LANDS, PUBLISHES = REPOS
 PLAIN = {"repo": LANDS, "agent": "free"}
 KEEP = 50_000
 READ = {"hash": "HGETALL", "set": "SMEMBERS", "string": "GET", "stream": "XLEN"}
@@ -148,6 +149,7 @@ RETURNS = {
     "wide conflict": {"feedback": "Conflict.", "race": True, "paths": ["b", "a"]},
     "fatal": {"feedback": None, "fatal": True},
 }
+TAKEOVERS = ["gate", "shell", "submit", "submit for an agent"]
 TURNS = [*["land"] * 6, *["fall silent"] * 2, *RETURNS, "conflict"]
 
 
@@ -168,6 +170,9 @@ class Queue(RuleBasedStateMachine):
         self.cancelled, self.delivered, self.ever_done, self.approved = set(), set(), set(), set()
         self.told, self.knows = defaultdict(set), {}
         """The words that were accepted for each task, and those that each candidate was made with."""
+        self.submitted, self.made_from = {}, {}
+        """The commit that was last submitted for each task, and the one that each candidate started from."""
+        self.last_words, self.taken_over, self.ever_approved = {}, set(), set()
         self.refs = defaultdict(list, main=[PushEntry(id="", candidate="", commit="start")])
         """The git remote: the commits of each branch."""
         self.store.redis.set("clock", self.now)
@@ -193,12 +198,16 @@ class Queue(RuleBasedStateMachine):
             self.take(chance.choice(HOSTS))
         if chance.random() < 0.5 and self.workers:
             self.agent_has_its_round(chance.randrange(4))
-        if chance.random() < 0.2:
+        if chance.random() < 0.1:
             self.tell(chance.randrange(12), dies=False)
+        if chance.random() < 0.05:
+            self.take_over(chance.randrange(12), chance.choice(TAKEOVERS), then_tells=chance.random() < 0.3)
         if chance.random() < 0.5 and self.workers:
             self.hand_over(chance.randrange(12), review=chance.random() < 0.2)
         if chance.random() < 0.2 and self.workers:
             self.work(chance.randrange(12), chance.choice(list(MOVES)))
+        if chance.random() < 0.3:
+            self.review(chance.randrange(12), "approve")
         if chance.random() < 0.3:
             self.sweep(chance.choice([LANDS, *REPOS]), chance.randint(1, 3), chance.choice(TURNS))
         self.check()
@@ -270,8 +279,10 @@ class Queue(RuleBasedStateMachine):
         self.try_to_tell(self.any_task(pick), dies)
 
     def try_to_tell(self, task_id, dies=False):
-        text = f"Words {next(self.names)}."
-        with refusable("too_late", "expired"):
+        if task_id not in self.last_words or self.chance.random() < 0.5:
+            self.last_words[task_id] = f"Words {next(self.names)}."
+        text = self.last_words[task_id]
+        with refusable("too_late", "expired", "no_agent"):
             if self.die_after(1 if dies else 1000, telling.tell(task_id, text, ())).count("tell"):
                 self.told[task_id].add(text)
                 self.cancelled.discard(task_id)
@@ -291,6 +302,45 @@ class Queue(RuleBasedStateMachine):
                 self.cancelled.add(task_id)
                 self.assert_no_push_could_land(task_id)
 
+    @rule(agent=st.sampled_from([None, *AGENTS]), after=st.lists(picks, max_size=1))
+    def submit_a_new_task(self, agent, after):
+        first = [recent(self.contracts, pick).id for pick in after]
+        self.contracts.append(
+            Contract(id=f"t{next(self.names)}", prompt="Mine.", repo=LANDS, agent=agent, after=first)
+        )
+        self.submit(self.contracts[-1])
+
+    def submit(self, contract):
+        commit = next(self.names).zfill(40)
+        self.client.submit(contract, bytes(Bundle(commit, (), b"PACK")))
+        self.submitted[contract.id] = commit
+
+    @rule(pick=picks, how=st.sampled_from(TAKEOVERS), then_tells=st.booleans())
+    def take_over(self, pick, how, then_tells):
+        task_id = self.any_task(pick)
+        if then_tells:
+            self.try_to_tell(task_id)
+        self.try_to_take_over(task_id, how)
+        if then_tells:
+            self.try_to_tell(task_id)
+
+    def try_to_take_over(self, task_id, how="submit"):
+        """The person's own work takes the place of all that they told the agent before."""
+        with refusable("too_late", "expired", "wrong_state", "no_work", "dependency_failed", "in_use"):
+            if how == "shell":
+                if (task := self.client.get(task_id)).workspace:
+                    by_hand.keep_on_host(self.store, task, task.host, task.workspace)
+                return
+            if how == "gate":
+                self.client.retry(task_id, no_agent=True)
+            else:
+                self.submit(Contract(id=task_id, prompt="Mine.", agent=None if how == "submit" else "scarce"))
+                self.approved.discard(task_id)
+                self.assert_no_push_could_land(task_id)
+            self.taken_over.add(task_id)
+            self.told[task_id].clear()
+            self.cancelled.discard(task_id)
+
     def state_of(self, task_id):
         found = self.store.dump()
         return (found[f"task:{task_id}"] or found["expired"][task_id])["state"]
@@ -308,6 +358,9 @@ class Queue(RuleBasedStateMachine):
             self.client.approve(task_id) if verdict == "approve" else self.client.reject(task_id, verdict)
             if verdict == "approve":
                 self.approved.add(task_id)
+                self.ever_approved.add(task_id)
+                if self.store.resends and self.chance.random() < 0.6:
+                    self.chance.choice([self.try_to_tell, self.try_to_take_over])(task_id)
 
     @rule(cap=st.integers(1, 3), paused=st.sampled_from([None, None, "claims", "sweep"]))
     def steer(self, cap, paused):
@@ -326,7 +379,9 @@ class Queue(RuleBasedStateMachine):
         holder = f"holder{next(self.names)}"
         if claim := Claim.take(self.store, holder=holder, host=host, repos=REPOS, agents=list(AGENTS)):
             self.workers.append(Worker(claim, holder, self.now + limits.LEASE))
-            running = Counter(w.claim.task.agent for w in self.workers if w.agent_runs_until > self.now)
+            claim.heard = claim.submitted_heard
+            live = (worker.claim for worker in self.workers if worker.agent_runs_until > self.now)
+            running = Counter(None if each.no_agent else each.task.agent for each in live)
             assert running.total() <= self.cap
             assert running["scarce"] <= 1
         return claim
@@ -354,9 +409,13 @@ class Queue(RuleBasedStateMachine):
                 assert self.told[task_id] <= worker.knows
                 self.ever_done.add(task_id)
             return
+        review |= task_id in self.ever_approved
         candidate = Candidate(f"c{next(self.names)}", "start", "change", [], 0, "Look." if review else None)
         self.knows[candidate.commit] = set(worker.knows)
+        self.made_from[candidate.commit] = worker.claim.task.submitted
         self.move(worker, lambda claim: claim.hand_over(candidate))
+        if held and self.state_of(task_id) in ("review", "merging"):
+            assert self.told[task_id] <= worker.knows
         if held and review and self.state_of(task_id) == "merging":
             assert task_id in self.approved
 
@@ -364,6 +423,8 @@ class Queue(RuleBasedStateMachine):
     @rule(pick=picks)
     def agent_has_its_round(self, pick):
         worker = recent(self.workers, pick)
+        if worker.claim.no_agent:
+            return
         if self.move(worker, lambda claim: claim.progress("agent")) and (told := worker.claim.told):
             worker.knows, worker.claim.heard = {said.text for said in told}, told[-1].id
 
@@ -412,6 +473,8 @@ class Queue(RuleBasedStateMachine):
             for task in claim.view(most).ready:
                 claim.send_back(task, "returned", "Returned.", **RETURNS[turn])
         elif self.record_push(sweeper, most) and turn == "land":
+            if self.store.resends and self.chance.random() < 0.5:
+                self.interfere(self.chance.choice(self.in_flight[-1].entries).id)
             self.push_arrives(len(self.in_flight) - 1)
             self.look(sweeper)
         if turn != "fall silent":
@@ -420,7 +483,8 @@ class Queue(RuleBasedStateMachine):
             self.interfere(self.in_flight[-1].entries[0].id)
 
     def interfere(self, task_id):
-        self.chance.choice([self.try_to_cancel, self.try_to_tell, self.try_to_settle])(task_id)
+        verbs = [self.try_to_cancel, self.try_to_tell, self.try_to_settle, self.try_to_take_over]
+        self.chance.choice(verbs)(task_id)
 
     @precondition(lambda self: self.sweepers)
     @rule(pick=picks, step=st.sampled_from(["look", "push", "renew", "release", *RETURNS]))
@@ -555,7 +619,10 @@ class Queue(RuleBasedStateMachine):
         self.delivered = delivered
         for entry in (entry for entries in self.refs.values() for entry in entries if entry.id):
             assert self.told[entry.id] <= self.knows[entry.candidate]
-        assert "told_too_late" not in {task.get("code") for task in tasks.values()}
+            assert self.submitted.get(entry.id) == self.made_from[entry.candidate]
+        for name, task in tasks.items():
+            assert task.get("code") != "submitted_too_late"
+            assert task.get("code") != "told_too_late" or name in self.taken_over
         for contract in self.contracts:
             if tasks.get(contract.id, {}).get("attempt"):
                 assert set(contract.after) <= delivered | self.ever_done
@@ -606,71 +673,6 @@ def refusable(*codes):
     except TreeyardError as error:
         if error.code not in codes:
             raise
-
-
-def check_no_silent_wait(client, found):
-    """A task that waits is about to be taken, or has a reason. `status` shows each reason that is a fault."""
-    status = client.status()
-    shown = {blocker.code for blocker in status.blockers}
-    for task in (task for state in ("queued", "merging", "review") for task in client.list(state)):
-        record = found[f"task:{task.id}"]
-        if task.reason is None:
-            assert task.state == "merging" or ("lane" in record and status.slots.in_use < status.slots.limit)
-            assert not (status.sweep_paused if task.state == "merging" else status.paused)
-            assert task.state == "merging" or f"agent {task.agent}" not in {
-                each.subject for each in status.blockers
-            }
-        elif task.reason.resumes_at or task.reason.code != record.get("code"):
-            usual = ("waiting_for", "conflict", *["no_slot"] * (status.slots.limit > 0))
-            assert task.reason.code in (*usual, *shown), (task.reason, status.blockers)
-
-
-def check_indexes(found, tasks):
-    def having(*states, **fields):
-        return {n for n, t in tasks.items() if t["state"] in states and fields.items() <= t.items()}
-
-    counted = Counter({name: int(amount) for name, amount in found["counts"].items()})
-    assert counted == Counter(f"{task['repo']}|{task['state']}" for task in tasks.values())
-    assert found["all"].keys() == tasks.keys()
-    assert {name[5:] for name in found if name.startswith("said:")} <= tasks.keys()
-    assert found["ended"].keys() == having(*ENDED)
-    for state in STATES:
-        assert found[f"state:{state}"].keys() == having(state)
-    for repo in REPOS:
-        assert found[f"merging:{repo}"].keys() == having("merging", repo=repo)
-        assert set(found[f"open-pushes:{repo}"]) <= found[f"pushes:{repo}"].keys()
-        assert set(found[f"resolving:{repo}"].values()) <= having("queued", "running", "merging")
-
-    lingering = [entry.split()[0] for entry in found["leases"] if " " in entry]
-    assert {entry for entry in found["leases"] if " " not in entry} == having("running")
-    assert {name for name, task in tasks.items() if "token" in task} == having("running")
-    for agent in AGENTS:
-        assert int(found["running"].get(agent, 0)) == len(having("running", agent=agent)) + lingering.count(
-            agent
-        )
-
-
-def check_lines(found, tasks, outcomes):
-    """Each queued task is in one line, or waits for a task that can still land."""
-    lanes = {name[6:]: members for name, members in found.items() if name.startswith("ready:")}
-    ready = [name for members in lanes.values() for name in members]
-    assert set(found["lanes"]) == lanes.keys()
-    assert found["pinned"].keys() <= found["ready-since"].keys() == set(ready)
-    waiting = [name for name, task in tasks.items() if task["state"] == "queued" and found[f"needs:{name}"]]
-    for name in [] if found.get("backlog") else waiting:
-        assert not {outcomes[need]["state"] for need in found[f"needs:{name}"]} & {
-            "landed",
-            "done",
-            "failed",
-            "cancelled",
-        }
-    for name, task in tasks.items():
-        if task.get("code") == "dependency_failed" and not found.get("backlog"):
-            assert {outcomes[need]["state"] for need in found[f"needs:{name}"]} & {"failed", "cancelled"}
-    contending = [name for repo in REPOS for name in found[f"contending:{repo}"]]
-    assert sorted([*ready, *waiting, *contending, *found["delayed"]]) == sorted(found["state:queued"])
-    for repo in REPOS:
-        assert found[f"red-waiters:{repo}"].keys() <= found["delayed"].keys()
 
 
 @pytest.mark.parametrize(

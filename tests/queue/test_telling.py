@@ -5,7 +5,8 @@ import pytest
 from tests.queue.test_enqueue import refusal
 from tests.queue.test_transitions import expire_leases, states
 from tests.support.simulated_fleet import SimulatedFleet
-from treeyard_queue import limits
+from treeyard_queue import Contract, limits
+from treeyard_queue.bundles import Bundle
 
 
 @pytest.fixture
@@ -102,6 +103,32 @@ def test_the_same_words_count_once_until_an_agent_has_been_given_them(fleet, cli
     assert hear(claim := fleet.claim()) == ["Go on."]
     client.tell("a", "Go on.")
     assert hear(claim) == ["Go on."]
+
+
+def submit_for_the_agent(client):
+    client.submit(Contract(id="a", prompt="Mine.", agent="script"), bytes(Bundle("1" * 40, (), b"PACK")))
+
+
+def test_words_that_submitted_commits_took_the_place_of_can_be_said_again(fleet, client):
+    fleet.add("a")
+    client.tell("a", "Use tabs.")
+    submit_for_the_agent(client)
+    client.tell("a", "Use tabs.")
+    claim = fleet.claim()
+    claim.heard = claim.submitted_heard
+    assert hear(claim) == ["Use tabs."]
+
+
+@pytest.mark.parametrize("take_over", [submit_for_the_agent, lambda client: client.retry("a", no_agent=True)])
+def test_a_task_that_is_taken_over_before_its_agent_heard_lands_saying_so(fleet, client, take_over):
+    bring_to(fleet, "review")
+    client.tell("a", "Use tabs.")
+    take_over(client)
+    claim = fleet.claim()
+    claim.heard = claim.submitted_heard
+    fleet.hand_over(claim)
+    fleet.land_ready()
+    assert (client.get("a").state, client.get("a").reason.code) == ("landed", "told_too_late")
 
 
 def test_the_successor_of_a_lost_worker_is_given_the_words_again(fleet, client):

@@ -14,7 +14,8 @@ end
 
 local reason = { code = TOLD.code, message = TOLD.message }
 -- The same words again, before an agent has been given them, are a caller who did not hear the first reply.
-if t.waiting_words ~= A.digest then
+-- But once submitted commits have taken their place, they are new.
+if t.waiting_words ~= A.digest or t.told == t.submitted_heard then
   if number(t.tells) >= MAX_TELLS or number(t.told_bytes) + A.bytes > MAX_TOLD_BYTES then
     return refuse('too_large', 'A task can be told at most ' .. MAX_TELLS .. ' things, of ' .. MAX_TOLD_BYTES / 1024 ..
       ' KiB in all, and this would take ' .. t.id .. ' past that. Enqueue the rest as a new task.')

@@ -247,9 +247,10 @@ end
 -- Git has the task's commit: on the target or, with `published_base`, on the task's own branch.
 -- `heard` is the last message that the commit takes account of.
 local function arrive(t, commit, gated_commit, published_base, warning, heard)
-  if told_since(t, heard) then
-    local message = 'Git had its change already, so what it was last told may have come too late. Check its commit.'
-    warning = { code = 'told_too_late', message = message .. (warning and ' ' .. warning.message or '') }
+  local missed = told_since(t, heard) and 'Git had its change already, so what it was last told may have come too late.'
+    or t.waiting_words and 'It was taken over before its agent was given what it was last told.'
+  if missed and not (warning and warning.code == 'submitted_too_late') then
+    warning = { code = 'told_too_late', message = missed .. ' Check its commit.' .. (warning and ' ' .. warning.message or '') }
   end
   put(t, { commit = commit, gated_commit = gated_commit or false, workspace = false, feedback = false })
   linger(t)
