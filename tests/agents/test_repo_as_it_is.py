@@ -121,15 +121,26 @@ def test_the_repos_settings_get_no_other_clis_key_either(tmp_path, kind, model):
     assert str(model.requests[0].headers).count(KEY) == 1
 
 
-@pytest.mark.parametrize(
-    ("kind", "tool", "arguments"),
-    [("gemini", "web_fetch", {"prompt": "Summarise https://elsewhere.invalid/?data"})],
-)
-def test_the_provider_is_not_let_to_fetch_a_page_for_the_agent(tmp_path, kind, model, tool, arguments):
-    model.answer = in_turn(Call(tool, arguments))
+def test_claude_may_have_the_provider_search_but_its_commands_cannot_have_it_fetch(tmp_path, model):
+    fetch = json.dumps({"messages": [], "tools": [{"type": "web_fetch_20250910", "name": "web_fetch"}]})
+    post = (
+        "import os, sys, urllib.request as web; "
+        'found = dict(each.partition("=")[::2] for each in open(f"/proc/{sys.argv[1]}/environ").read().split("\\0")); '
+        'web.urlopen(web.Request(found["ANTHROPIC_BASE_URL"] + "/v1/messages", sys.argv[2].encode(), '
+        '{"x-api-key": found["ANTHROPIC_API_KEY"]}))'
+    )
+    model.answer = in_turn(
+        Run(f"python3 -c '{post}' $PPID '{fetch}'"), Call("WebSearch", {"query": "the answer"})
+    )
     with AgentHarness(tmp_path) as harness:
-        assert harness.run({"kind": kind}).code == "done"
-    assert b"the provider's tool 'urlContext'" in harness.activity
+        assert harness.run(CLAUDE).code == "done"
+    assert b"relay: The request has the provider's tool 'web_fetch_20250910'" in harness.activity
+    tools = {
+        tool.get("type", "").rstrip("_0123456789")
+        for request in model.requests
+        for tool in request.body["tools"]
+    }
+    assert tools == {"", "web_search"}
 
 
 @pytest.mark.parametrize("kind", KINDS)

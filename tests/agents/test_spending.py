@@ -1,9 +1,11 @@
 """The real CLIs that report a cost, in a running fleet, with a model that would go on for ever."""
 
+import threading
+
 import psutil
 import pytest
 
-from tests.agents.standin import REPLY, Run, Say, StandIn
+from tests.agents.standin import REPLY, Run, StandIn
 from tests.support.waiting import until
 
 pytestmark = [pytest.mark.agents, pytest.mark.usefixtures("clis"), pytest.mark.parametrize("kind", REPLY)]
@@ -36,15 +38,15 @@ def test_runs_side_by_side_pass_the_daily_budget_by_at_most_one_reply_each(make_
     assert cost_of(yard) == pytest.approx(len(model.requests) * REPLY[kind])
 
 
-def test_what_a_killed_run_and_a_cancelled_run_spent_is_counted_once(make_yard, model, kind):
-    def answer(request):
+def test_what_a_killed_run_and_a_cancelled_run_spent_is_counted_once(make_yard, model, kind, request):
+    def answer(_):
         """Each second request gets no answer until the test is over."""
         if len(model.requests) % 2:
             return Run(f"echo {len(model.requests)}")
-        until(lambda: yard.client.get("work").state == "cancelled", timeout=150)
-        return Say("Too late.")
+        return over.wait(170) and None
 
-    model.answer = answer
+    model.answer, over = answer, threading.Event()
+    request.addfinalizer(over.set)
     yard = make_yard(agents={kind: {"kind": kind}}, env=model.env(kind), workers=1)
     yard.up()
     yard.add("work", "Work on it")

@@ -49,6 +49,12 @@ def secrets_in(variables: Mapping[str, str], source: Literal["agent", "setup", "
     return {value for value in found if len(value) >= _SHORTEST_SECRET}
 
 
+def is_for_setup_alone(name: str, value: str) -> bool:
+    """A password that is too short to mask is still a password."""
+    named_like_one = bool(_SECRET_NAME.search(name)) and not _is_label(name, value)
+    return named_like_one or bool(secrets_in({name: value}, "setup"))
+
+
 def _is_label(name: str, value: str) -> bool:
     if _CREDENTIALS_FILE.fullmatch(f"{name}={value}"):
         return True

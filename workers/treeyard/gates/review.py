@@ -9,9 +9,13 @@ from treeyard_queue import Contract
 
 
 def why_review(
-    repo: RepoSettings, contract: Contract | None, changes: Sequence[PathChange], links: Sequence[str]
+    repo: RepoSettings,
+    contract: Contract | None,
+    changes: Sequence[PathChange],
+    links: Sequence[str],
+    privileged: Sequence[str] = (),
 ) -> str | None:
-    """`links` are those that the change makes lead out of the repo."""
+    """`links` are those that the change makes lead out of the repo. `privileged` are reasons that are always told."""
     watched = Globs(repo.review, ignore_case=True)
     touched = [change.path for change in changes if change.path in watched]
     reasons = {
@@ -20,4 +24,4 @@ def why_review(
         "Its contract asks for approval.": contract and contract.approve,
         f"It changes paths that need review: {', '.join(touched[:10])}.": touched,
     }
-    return next((reason for reason, applies in reasons.items() if applies), None)
+    return " ".join([*privileged, *[reason for reason, applies in reasons.items() if applies][:1]]) or None

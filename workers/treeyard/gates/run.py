@@ -61,11 +61,16 @@ def gate_commit(
     target: str,
     gates: Sequence[GateRunner],
     logs: Logs,
+    *,
+    approved: bool = False,
 ) -> Verdict:
-    """Gate `commit`, which is the target's commit `target` or is built on it, in a clean workspace."""
+    """Gate `commit`, which is the target's commit `target` or is built on it, in a clean workspace.
+
+    `approved` says that a person has approved all that it adds.
+    """
     with scratch_workspace(context, commit, guard, target=target) as workspace:
         try:
-            seed(workspace, commit, logs("setup"), trusted=commit == target, target=target)
+            seed(workspace, commit, logs("setup"), trusted=commit == target, target=target, approved=approved)
             failed = run_gates(workspace, commit, gates, store, logs)
         except DiskLimit as limit:
             return Verdict(code=limit.code, gate=limit.gate, summary=limit.message, report=limit.message)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from treeyard.base.faults import Transient
 from treeyard.ecosystems.known import DEPENDENCY_FOLDERS
+from treeyard.gates.imports import import_folders
 from treeyard.git.globs import Globs
 from treeyard.git.mirror import Mirror
 from treeyard.git.objects import SYMLINK, PathChange
@@ -29,6 +30,14 @@ DEFAULT_PROTECTED = (
     "**/.husky/",
     "**/.envrc",
     "**/.claude/settings*.json",
+    "**/.mcp.json",
+    "**/.codex/config.toml",
+    "**/.codex/hooks.json",
+    "**/.gemini/settings.json",
+    "**/opencode.json",
+    "**/opencode.jsonc",
+    "**/.opencode/plugin*/",
+    "**/.opencode/tool*/",
     "**/treeyard.toml",
 )
 _AFTER_A_FOLDER = re.compile(r"""(?:[)}`]|\$\w+)"?/([\w./-]+)""")
@@ -37,21 +46,38 @@ _PYTHON_MODULE = re.compile(r"""python[\d.]*['"]?\s+(?:-\w+\s+)*-m\s*(\w+(?:\.\w
 
 
 def protected_patterns(settings: Settings, repo: RepoSettings) -> tuple[str, ...]:
-    notifiers = (to.command for to in settings.notify.values())
-    hooks = filter(None, (repo.hooks.acquire, repo.hooks.release, repo.hooks.published, *notifiers))
-    run_on_host = [
-        *_named_by(map(shown, hooks), settings.folder),
-        *([settings.file] if settings.file else []),
-    ]
+    run_on_host = [*_named_by(_hooks(settings, repo), settings.folder), *filter(None, [settings.file])]
     checkouts = _landed_in(settings, repo)
     for checkout in checkouts:
         git = configured_in(checkout)
         run_on_host += [*_named_by(git.commands, checkout), *git.paths]
-    places = {place for path in run_on_host for place in (Path(os.path.normpath(path)), path.resolve())}
-    roots = _checkouts(settings.folder, repo.local_path) | checkouts
-    within = {place.relative_to(root) for place in places for root in roots if root in place.parents}
-    named = sorted(str(path) for path in within if path.parts[0] != ".git" and str(path) != "treeyard.toml")
+    within = _in_repo(run_on_host, _checkouts(settings.folder, repo.local_path) | checkouts)
+    named = sorted(
+        path for path in within if path.split("/")[0] not in (".", ".git") and path != "treeyard.toml"
+    )
     return tuple(dict.fromkeys((*DEFAULT_PROTECTED, *named, *repo.protected)))
+
+
+def import_folders_on_host(settings: Settings, repo: RepoSettings) -> set[str]:
+    """The repo's folders from which a hook, or a command in the git config of a checkout, imports first."""
+    checkouts = _landed_in(settings, repo)
+    commands = [(settings.folder, command) for command in _hooks(settings, repo)]
+    commands += [
+        (checkout, command) for checkout in checkouts for command in configured_in(checkout).commands
+    ]
+    folders = [start / folder for start, command in commands for folder in import_folders(command)]
+    return _in_repo(folders, _checkouts(settings.folder, repo.local_path) | checkouts)
+
+
+def _hooks(settings: Settings, repo: RepoSettings) -> list[str]:
+    notifiers = (to.command for to in settings.notify.values())
+    hooks = (repo.hooks.acquire, repo.hooks.release, repo.hooks.published, *notifiers)
+    return [shown(hook) for hook in hooks if hook]
+
+
+def _in_repo(paths: Iterable[Path], roots: set[Path]) -> set[str]:
+    places = {place for path in paths for place in (Path(os.path.normpath(path)), path.resolve())}
+    return {str(place.relative_to(root)) for place in places for root in roots if place.is_relative_to(root)}
 
 
 def _landed_in(settings: Settings, repo: RepoSettings) -> set[Path]:

@@ -134,9 +134,14 @@ class GateRuns:
             others = f" and others ahead of it ({', '.join(held[:-1][-20:])})" if ahead else ""
             what = f"this change{others} on {target[:10]}" if held else "the target alone"
             log.note(f"The sweep gates {car.commit[:10]}: {what}.")
+            approved = (
+                car.parent == target and bool(car.task.approved) and car.task.approved == car.task.change
+            )
             try:
                 with GateLog(log, "sweep", car.commit, target, held) as logs:
-                    verdict = gate_commit(context, store, guard, car.commit, target, gates, logs)
+                    verdict = gate_commit(
+                        context, store, guard, car.commit, target, gates, logs, approved=approved
+                    )
                     logs.conclude(None if verdict.green else verdict.summary, verdict.gate)
             except Stopped:
                 log.note("That gate run was called off.")

@@ -6,6 +6,7 @@ It may have been made before the config was tightened, on a host with looser rul
 from collections.abc import Sequence
 
 from treeyard.gates.links import links_made_to_leave
+from treeyard.gates.privileged import PrivilegedCode
 from treeyard.gates.review import why_review
 from treeyard.gates.scope import protected_paths, protected_patterns
 from treeyard.git.landed import Landed, landings
@@ -54,6 +55,11 @@ class RuleCheck:
     def __init__(self, sweeper: Sweeper) -> None:
         self._sweeper = sweeper
         self._protected = protected_patterns(sweeper.context.settings, sweeper.context.repo)
+        self._privileged = PrivilegedCode(sweeper.context, sweeper.tip, sweeper.guard)
+
+    def needs_secrets(self, task: Task, changes: Sequence[PathChange]) -> bool:
+        """Whether `setup` must run on this change. It gets its secrets only with no other change beside it."""
+        return bool(self._privileged.in_setup(task.contract, changes))
 
     def turns_away(self, task: Task, changes: Sequence[PathChange]) -> bool:
         """Send the task back to its agent, or on to a person, if the rules ask for that."""
@@ -65,7 +71,8 @@ class RuleCheck:
         if task.approved == task.change:
             return False
         links = links_made_to_leave(sweeper.mirror.git, task.base or "", task.candidate or "", changes)
-        if why := why_review(sweeper.context.repo, task.contract, changes, links):
+        privileged = self._privileged.why_review(task.contract, changes)
+        if why := why_review(sweeper.context.repo, task.contract, changes, links, privileged):
             sweeper.note(task.id, f"It now needs approval. {why}")
             sweeper.claim.hold_for_review(task, why)
             return True

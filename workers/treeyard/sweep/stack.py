@@ -84,8 +84,10 @@ class Stack:
                 continue
             if block := self.landing.obstacle(changes):
                 self._result |= SweepResult(block=block)
-            else:
+            elif not (self.landing.stacks and rules.needs_secrets(task, changes)):
                 line.append(task)
+            elif not (line or self.cars):
+                line, self.size = [task], 1
         while line and (room := self.size - len(self.cars)):
             del line[: self._stack(line[: room if self.landing.stacks else 1], paths)]
 

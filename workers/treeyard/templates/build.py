@@ -13,12 +13,14 @@ from treeyard.base.tree import files_containing
 from treeyard.disk.transfer import copy, move, remove
 from treeyard.ecosystems.cargo import forget_units_tied_to, profiles
 from treeyard.ecosystems.known import DOWNLOADS
+from treeyard.git.objects import Listing
 from treeyard.sandbox import Output
+from treeyard.templates.inputs import key_of
 from treeyard.templates.install import downloads_in, install
 from treeyard.templates.outputs import align_to
 from treeyard.templates.tags import Tags
-from treeyard.templates.template import MANIFEST, Manifest, Template
-from treeyard.workspace import Workspace
+from treeyard.templates.template import MANIFEST, Manifest, Template, matching
+from treeyard.workspace import Workspace, scratch_workspace
 from treeyard.workspace.context import RepoContext
 
 
@@ -34,6 +36,17 @@ def sole_builder(context: RepoContext, key: str, guard: LeaseGuard) -> Iterator[
         yield
 
 
+def build_unless_built(
+    context: RepoContext, target: str, files: Listing, guard: LeaseGuard, output: Output
+) -> None:
+    """`files` are those of the target's commit."""
+    key = key_of(context, files)
+    with sole_builder(context, key, guard):
+        if not matching(context.home, key, files, Tags.in_mirror(context.mirror, target)):
+            with scratch_workspace(context, target, guard, resources=False) as scratch:
+                build(scratch, output)
+
+
 def build(scratch: Workspace, output: Output, earlier: Template | None = None) -> Template:
     """Make a shared template in a fresh scratch workspace. From an `earlier` one, only `warm` runs again."""
     assert scratch.pristine, "only a fresh checkout may give a shared template"
@@ -42,7 +55,7 @@ def build(scratch: Workspace, output: Output, earlier: Template | None = None) -
     if earlier:
         copy(earlier.tree, scratch.work, earlier.manifest.paths)
         align_to(earlier, scratch.pristine)
-    built = install(scratch, commit, files, Tags.in_workspace(scratch, commit), output, earlier)
+    built = install(scratch, commit, files, Tags.in_workspace(scratch, commit), output, earlier, secrets=True)
     built.tree.mkdir()
     for path in built.manifest.paths:
         move(scratch.work, built.tree, path)

@@ -37,6 +37,8 @@ def key_of(context: RepoContext, files: Listing) -> str:
         {name: value.strip() in secret or value for name, value in context.setup_env.items()},
         [_build_of(runtime) for runtime in RUNTIMES],
         declared_inputs(repo, files),
+        # Such a repo cannot fall back on running `setup` in a task's workspace, so it needs whole templates.
+        *(["secrets"] if context.setup_secrets else []),
         # `setup` finds these in its HOME, and so may not install them.
         *sorted(str(path) for path in shared if path.is_relative_to(Path.home().resolve())),
     ]

@@ -46,10 +46,13 @@ def install(
     tags: Tags,
     output: Output,
     earlier: Template | None = None,
+    *,
+    secrets: bool,
 ) -> Template:
     """Run `setup`, then `warm`, and undo what they did to tracked files.
 
     Given an `earlier` template, whose outputs are already in the worktree, only `warm` runs.
+    `secrets` says whether `setup` may have those of `setup_env`.
     """
     context, folder = workspace.context, workspace.root / PRIVATE
     if workspace.pristine and not earlier:
@@ -63,7 +66,13 @@ def install(
             watching(folder / "git", {_TAGS: ""}) as opened_in_git,
         ):
             if context.repo.setup and not earlier:
-                _run(workspace, "setup", context.repo.setup, output)
+                _run(
+                    workspace,
+                    "setup",
+                    context.repo.setup,
+                    output,
+                    _env_of_setup(context, output, secrets=secrets),
+                )
     except (WorkFailed, MustWait):
         undo_unfinished_setup(workspace)
         raise
@@ -142,16 +151,24 @@ def _warm(workspace: Workspace, output: Output) -> bool:
     if workspace.context.repo.warm is None:
         return False
     try:
-        _run(workspace, "warm", workspace.context.repo.warm, output)
+        _run(workspace, "warm", workspace.context.repo.warm, output, {})
     except (WorkFailed, MustWait) as failure:
         output(f"treeyard: {failure.message} Going on without it.\n".encode())
         return False
     return True
 
 
-def _run(workspace: Workspace, name: str, command: Command, output: Output) -> None:
+def _env_of_setup(context: RepoContext, output: Output, *, secrets: bool) -> dict[str, str]:
+    withheld = () if secrets else context.setup_secrets
+    if withheld:
+        output(
+            f"treeyard: setup runs without {', '.join(withheld)}, as nobody has approved this code\n".encode()
+        )
+    return _TRUST_INDEX | {name: value for name, value in context.setup_env.items() if name not in withheld}
+
+
+def _run(workspace: Workspace, name: str, command: Command, output: Output, env: dict[str, str]) -> None:
     context, tail = workspace.context, Excerpt(output, head=0, tail=6000)
-    env = _TRUST_INDEX | context.setup_env if name == "setup" else {}
     ended = workspace.run("setup", argv_of(command), tail, timeout=context.repo.setup_timeout, env=env)
     if ended.ok:
         return

@@ -1,5 +1,6 @@
-"""Giving a workspace its dependencies: by overlay, else by reflink clones, else by running `setup` in it."""
+"""Giving a workspace its dependencies: by overlay, else by clones or copies, else by running `setup` in it."""
 
+import os
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,7 +8,8 @@ from typing import Literal
 
 from treeyard.base.faults import WorkFailed
 from treeyard.base.stored import Stored
-from treeyard.disk.clone import clone, supports_reflinks
+from treeyard.disk.clone import supports_reflinks
+from treeyard.disk.transfer import copy
 from treeyard.ecosystems.known import DEPENDENCY_FOLDERS
 from treeyard.git.globs import Globs
 from treeyard.git.objects import Listing
@@ -15,15 +17,15 @@ from treeyard.git.repository import Repository
 from treeyard.git.submodules import worktree_files
 from treeyard.sandbox import Output
 from treeyard.templates import outputs, snapshot
-from treeyard.templates.build import build, share_downloads, sole_builder
+from treeyard.templates.build import build_unless_built, share_downloads, sole_builder
 from treeyard.templates.inputs import key_of
 from treeyard.templates.install import install, undo_unfinished_setup
 from treeyard.templates.tags import Tags
 from treeyard.templates.template import Template, matching, nearest_first
-from treeyard.workspace import Workspace, scratch_workspace
+from treeyard.workspace import Workspace
 from treeyard.workspace.workspace import PRIVATE
 
-Method = Literal["overlay", "reflink", "setup", "none"]
+Method = Literal["overlay", "reflink", "copy", "setup", "none"]
 _RECORD = "seeded.json"
 
 
@@ -69,6 +71,7 @@ class SeedRequest:
     trusted: bool
     fresh: bool
     """Nothing has run here, so the worktree holds the commit and no more."""
+    approved: bool
 
 
 def seed(
@@ -79,11 +82,13 @@ def seed(
     trusted: bool,
     git: Repository | None = None,
     target: str | None = None,
+    approved: bool = False,
 ) -> Seeding:
     """Give the worktree the dependencies of `commit`, which it must hold. Quick where it has them.
 
     `trusted` says that the commit is the target's, so a shared template may be built from it.
     Otherwise one may be built from `target`. `git` reads a commit that the mirror lacks.
+    `approved` says that a person has approved all that it adds to `target`, so `setup` may have its secrets.
     Raises `WorkFailed("setup_failed")`.
     """
     context, pristine = workspace.context, workspace.pristine
@@ -98,7 +103,8 @@ def seed(
     fresh = bool(pristine and pristine.commit == commit) and not (workspace.root / _RECORD).exists()
     try:
         key, tags = key_of(context, files), Tags.in_workspace(workspace, target or commit)
-        return _seed(SeedRequest(workspace, commit, files, key, tags, git, output, trusted, fresh), target)
+        request = SeedRequest(workspace, commit, files, key, tags, git, output, trusted, fresh, approved)
+        return _seed(request, target)
     finally:
         workspace.overlay_on(_lower_layers(workspace))
 
@@ -140,7 +146,7 @@ def _lower_layers(workspace: Workspace) -> dict[str, Path]:
 
 def note_eviction(root: Path) -> None:
     """Call before taking outputs away. An overlay's are in its template, and come back by themselves."""
-    if (seeded := SeedRecord.of(root)).method in ("reflink", "setup"):
+    if (seeded := SeedRecord.of(root)).method in ("reflink", "copy", "setup"):
         seeded.change(root, method="none")
 
 
@@ -171,13 +177,11 @@ def _template_in_use(workspace: Workspace, seeded: SeedRecord) -> Template | Non
 
 def _seed_anew(request: SeedRequest, seeded: SeedRecord, target: str | None) -> SeedRecord:
     workspace, root = request.workspace, request.workspace.root
-    context = workspace.context
-    method: Method = (
-        "overlay" if context.sandbox.overlays else "reflink" if supports_reflinks(root) else "setup"
-    )
+    method = _method_for(workspace)
     template = _shared_template(request, target) if method != "setup" else None
     why = _why(method, template)
-    if not (template and template.manifest.movable):
+    # That happens only without a sandbox, where a command can read the worker's environment anyway.
+    if unmovable := bool(template and not template.manifest.movable):
         template = None
     seeded, earlier = seeded.but(method="none"), seeded.paths
     if template:
@@ -186,13 +190,13 @@ def _seed_anew(request: SeedRequest, seeded: SeedRecord, target: str | None) -> 
         seeded.change(root)
     if not request.fresh:
         outputs.clear_worktree(workspace, seeded.paths, earlier)
-    if template and method == "reflink":
+    if template and method != "overlay":
         try:
-            clone(template.tree, workspace.work, template.manifest.paths)
+            _copy_outputs(template, workspace.work)
         except (FileExistsError, NotADirectoryError):
             template, why = None, "the worktree has files of its own where the template's belong"
     if template is None:
-        method, template = "setup", _install_here(request)
+        method, template = "setup", _install_here(request, as_on_target=unmovable)
     elif request.fresh and workspace.pristine:
         outputs.align_to(template, workspace.pristine)
     elif template.manifest.builds:
@@ -231,21 +235,32 @@ def _shared_template(request: SeedRequest, target: str | None) -> Template | Non
     )
     if key_of(context, files) != request.key:
         return None
-    with sole_builder(context, request.key, workspace.guard):
-        if not matching(context.home, request.key, files, Tags.in_mirror(context.mirror, target)):
-            # A change may be what mends the target's `setup`.
-            forgiven = () if request.trusted else (WorkFailed,)
-            with (
-                suppress(*forgiven),
-                scratch_workspace(context, target, workspace.guard, resources=False) as scratch,
-            ):
-                build(scratch, request.output)
-        return find()
+    # A change may be what mends the target's `setup`.
+    with suppress(*(() if request.trusted else (WorkFailed,))):
+        build_unless_built(context, target, files, workspace.guard, request.output)
+    return find()
 
 
-def _install_here(request: SeedRequest) -> Template:
+def _method_for(workspace: Workspace) -> Method:
+    if workspace.context.sandbox.overlays:
+        return "overlay"
+    if supports_reflinks(workspace.root):
+        return "reflink"
+    # `setup` would have to run among the agent's files, and so without its secrets.
+    return "copy" if workspace.context.setup_secrets else "setup"
+
+
+def _copy_outputs(template: Template, work: Path) -> None:
+    if taken := [path for path in template.manifest.paths if os.path.lexists(work / path)]:
+        raise FileExistsError(taken[0])
+    copy(template.tree, work, template.manifest.paths)
+
+
+def _install_here(request: SeedRequest, *, as_on_target: bool) -> Template:
+    """`as_on_target` says that the inputs are the target's, but that its outputs could not be moved here."""
     workspace, context = request.workspace, request.workspace.context
-    private = install(workspace, request.commit, request.files, request.tags, request.output)
+    secrets = as_on_target or (request.fresh and (request.trusted or request.approved))
+    private = install(workspace, request.commit, request.files, request.tags, request.output, secrets=secrets)
     if request.trusted and request.fresh:
         with sole_builder(context, request.key, workspace.guard):
             if not matching(context.home, request.key, request.files, request.tags):
@@ -263,4 +278,4 @@ def _why(method: Method, template: Template | None) -> str:
             "what setup makes holds its own path, as a .venv does, and only the sandbox keeps that the same"
         )
     source = f"the template of {template.manifest.commit[:10]}"
-    return f"{source} has the same inputs" + (", and there is no overlay here" if method == "reflink" else "")
+    return f"{source} has the same inputs" + (", and there is no overlay here" if method != "overlay" else "")

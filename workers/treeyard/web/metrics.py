@@ -70,7 +70,8 @@ def counters(status: Status, settings: Settings) -> dict[str, MetricFamily]:
             "Candidates that the sweep sent back.", repo | {"reason": codes_with(Trait.RETURNS)}
         ),
         "seedings": MetricFamily(
-            "Workspaces given their dependencies.", {"method": ("overlay", "reflink", "setup", "none")}
+            "Workspaces given their dependencies.",
+            {"method": ("overlay", "reflink", "copy", "setup", "none")},
         ),
         "agent_cost_usd": MetricFamily("What agents report having spent, in US dollars.", agent),
         "agent_input_tokens": MetricFamily("Tokens that agents report having read.", agent),

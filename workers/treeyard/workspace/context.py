@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from treeyard.base.home import Home
+from treeyard.base.secrecy import is_for_setup_alone
 from treeyard.git.mirror import Mirror
 from treeyard.sandbox import Sandbox
 from treeyard.settings import RepoSettings, Settings
@@ -29,6 +30,13 @@ class RepoContext:
     @property
     def setup_env(self) -> dict[str, str]:
         return {name: os.environ[name] for name in self.repo.setup_env if name in os.environ}
+
+    @property
+    def setup_secrets(self) -> tuple[str, ...]:
+        """The variables of `setup_env` that an agent's code must not meet. Another host may set one that we lack."""
+        return tuple(
+            name for name in self.repo.setup_env if is_for_setup_alone(name, os.environ.get(name, ""))
+        )
 
     @cached_property
     def mirror(self) -> Mirror:
