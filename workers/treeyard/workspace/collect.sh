@@ -51,6 +51,23 @@ forget_new_gitlinks() {
         <"$safe/added" | ours update-index -z --force-remove --stdin
 }
 
+# As `add_files`, with one look at every file and not two. It gives up if a file that differs had CRLF.
+add_plain_files() (
+    export GIT_DIR="$safe" GIT_OBJECT_DIRECTORY="$own/objects" GIT_INDEX_FILE="$own/index-trial"
+    rm -rf "$GIT_INDEX_FILE"
+    cp -p "$own/index" "$GIT_INDEX_FILE"
+    git add --all --no-warn-embedded-repo
+    git diff-index --cached -z --name-only --no-renames --diff-filter=d "$onto" >"$safe/changed"
+    if [ "$(wc -c <"$safe/changed")" -lt 4000 ]; then
+        GIT_INDEX_FILE=$own/index xargs -0 -r git ls-files --eol -- <"$safe/changed" >"$safe/endings"
+        if ! grep -aEq '^i/(crlf|mixed) ' "$safe/endings"; then
+            mv "$GIT_INDEX_FILE" "$own/index"
+            : >"$safe/all-added"
+        fi
+    fi
+    rm -f "$GIT_INDEX_FILE"
+)
+
 # A file that was committed with CRLF before its attributes said `text` looks modified in every checkout.
 # So does one that was committed whole before they said `filter=lfs`, unless this change put it under that rule.
 add_files() {
@@ -94,6 +111,7 @@ store_by_new_rules() (
 
 collect() {
     [ -f "$own/index" ]
+    rm -f "$safe/all-added"
     head=$(theirs rev-parse -q --verify 'HEAD^{commit}') || head=$onto
     tip=$(theirs rev-parse -q --verify "refs/heads/$branch^{commit}") || tip=$onto
     if [ -f "$outbox/vouched-until" ]; then
@@ -103,9 +121,12 @@ collect() {
         rm "$outbox/vouched-until"
     fi
     # An edit counts even if git was told to overlook the file. One that a sparse checkout hides is no deletion.
-    ours -c core.sparseCheckout=true update-index -q --unmerged --really-refresh >/dev/null
+    ours ls-files -v >"$safe/marks"
+    ! grep -qv '^H' "$safe/marks" ||
+        ours -c core.sparseCheckout=true update-index -q --unmerged --really-refresh >/dev/null
     forget_new_gitlinks
-    add_files
+    [ -d "$own/lfs" ] || add_plain_files
+    [ -e "$safe/all-added" ] || add_files
     files=$(ours write-tree)
     tree=$files parent=$head
     # An agent that went back in history did not mean to revert what came since. An orphan has only its files,
