@@ -15,8 +15,8 @@ import psutil
 from treeyard.base.faults import Transient
 from treeyard.base.stored import Stored
 from treeyard.git import file_moves
-from treeyard.git.objects import PathChange
-from treeyard.git.repository import Repository
+from treeyard.git.objects import PathChange, pathspecs
+from treeyard.git.repository import Repository, join_nul
 
 _SCRIPT = Path(__file__).with_suffix(".sh").read_text()
 _NAME = "treeyard-landing"
@@ -55,6 +55,12 @@ class Advance:
             (staging / file_moves.NEW).mkdir(parents=True)
             (staging / ".gitignore").write_text("*\n")
             (staging / file_moves.PLAN).write_text(json.dumps({c.path: c.deleted for c in changes}))
+            for name, there in (
+                ("paths-before", [change for change in changes if not change.added]),
+                ("paths-after", [change for change in changes if not change.deleted]),
+            ):
+                if (named := pathspecs(there)) is not None:
+                    (notes / name).write_bytes(join_nul(named))
             _Intent(ref=ref, old=old, new=new).save(notes / "intent")
             programs = (sys.executable, file_moves.__file__)
             complaint = self.git.script(_SCRIPT, ref, old, new, source, notes, staging, *programs).complaint

@@ -7,9 +7,19 @@
 ref=$1 old=$2 new=$3 mirror=$4 notes=$5 staging=$6 python=$7 moves=$8
 own=${notes%/*}
 echo $$ >"$notes/group"
+
+# Bring the index's timestamps up to date: for the paths listed in $1 or, if there is no such list, for all.
+refresh() {
+    if [ -f "$1" ]; then
+        [ -s "$1" ] || return 0
+        ! git add --refresh --pathspec-from-file="$1" --pathspec-file-nul >/dev/null 2>&1 || return 0
+    fi
+    git update-index -q --refresh >/dev/null || true
+}
+
 git -c protocol.version=2 -c protocol.file.allow=always fetch --quiet --no-tags --no-write-fetch-head \
     --no-auto-gc --no-recurse-submodules "$mirror" "$new" || exit 0
-git update-index -q --refresh >/dev/null || true
+refresh "$notes/paths-before"
 [ -e "$own/index" ] || git read-tree --empty
 cp -p "$own/index" "$notes/index-before"
 cp -p "$notes/index-before" "$notes/index"
@@ -44,4 +54,4 @@ set +e
     echo commit
     read -r _ <&3 && mv "$notes/index" "$own/index" && rm "$own/index.lock"
 } | git update-ref -m 'treeyard: land' --stdin >"$notes/replies"
-[ -e "$notes/index" ] || git update-index -q --refresh >/dev/null || true
+[ -e "$notes/index" ] || refresh "$notes/paths-after"

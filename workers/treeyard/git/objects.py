@@ -10,6 +10,7 @@ from treeyard.git.repository import Repository, split_nul
 
 GITLINK = "160000"
 SYMLINK = "120000"
+_MOST_PATHSPECS = 50
 LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 """How a file starts that stands in for one in Git LFS."""
 
@@ -55,6 +56,11 @@ def changes_between(git: Repository, old: str, new: str) -> list[PathChange]:
         PathChange(path, *facts.removeprefix(":").split()[:4])
         for facts, path in zip(fields[::2], fields[1::2], strict=True)
     ]
+
+
+def pathspecs(changes: Sequence[PathChange]) -> list[str] | None:
+    """To confine git to these paths. None for many: git tries every pathspec on every file."""
+    return [f":(literal){change.path}" for change in changes] if len(changes) <= _MOST_PATHSPECS else None
 
 
 def read_objects(git: Repository, names: Sequence[str]) -> list[bytes | None]:

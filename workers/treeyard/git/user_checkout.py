@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 from treeyard.base.faults import Transient
 from treeyard.git.advance import Advance
 from treeyard.git.mirror import Mirror
-from treeyard.git.objects import PathChange, changes_between
+from treeyard.git.objects import PathChange, changes_between, pathspecs
 from treeyard.git.push import Swap
 from treeyard.git.repository import Repository, git_dir_of, split_nul
 
@@ -80,11 +80,16 @@ class UserCheckout:
             message = f"Cannot clear up after a landing that was cut short in {self.path}: {error}"
             raise Transient("checkout_blocked", message) from error
 
-    def edits(self) -> dict[str, str]:
-        """Tracked paths with staged or unstaged changes, each with the object that the index holds."""
+    def edits(self, among: Sequence[PathChange] = ()) -> dict[str, str]:
+        """Tracked paths with staged or unstaged changes, each with the object that the index holds.
+
+        Given changes, it may leave out other paths, which spares git from looking at every file.
+        """
         # A submodule's edits stop it from following its pointer, even if git was told not to show them.
         shown = ("--untracked-files=no", "--ignore-submodules=untracked")
-        listed = self.git("status", "--porcelain=v2", "-z", "--no-renames", *shown)
+        listed = self.git(
+            "status", "--porcelain=v2", "-z", "--no-renames", *shown, "--", *(pathspecs(among) or ())
+        )
         rows = (
             row.split(" ", 8 if row[0] == "1" else 10) for row in split_nul(listed.stdout) if row[0] in "1u"
         )
@@ -138,7 +143,8 @@ class UserCheckout:
 
     def _advance(self, mirror: Mirror, ref: str, expected: str, tip: str) -> str:
         """Returns what to say if the branch has not moved."""
-        changes, edits = changes_between(mirror.git, expected, tip), self.edits()
+        changes = changes_between(mirror.git, expected, tip)
+        edits = self.edits(changes)
         if paths := self.overlap(changes, edits):
             return self.overlap_message(paths)
         # The person has staged any others already, just as they are to be.

@@ -19,12 +19,14 @@ class TargetLanding:
 
     def __init__(self, sweeper: Sweeper) -> None:
         self._sweeper = sweeper
+        self._asked = False
 
     def obstacle(self, changes: Sequence[PathChange]) -> Blocked | None:
         if (checkout := self._checkout) is None:
             return None
+        edits = self._edits(checkout, changes)
         # A file that the target has gained since the task's base is a conflict, not the person's work.
-        paths = checkout.untracked_or_edited(checkout.overlap(changes, self._edits), self._edits)
+        paths = checkout.untracked_or_edited(checkout.overlap(changes, edits), edits)
         return Blocked("checkout_blocked", checkout.overlap_message(paths)) if paths else None
 
     def destination(self, cars: Sequence[TrainCar]) -> tuple[str, str]:
@@ -68,10 +70,17 @@ class TargetLanding:
     def _checkout(self) -> UserCheckout | None:
         return UserCheckout.of_target(self._sweeper.mirror)
 
-    @cached_property
-    def _edits(self) -> dict[str, str]:
-        assert self._checkout
-        self._checkout.recover()
-        if busy := self._checkout.busy():
+    def _edits(self, checkout: UserCheckout, changes: Sequence[PathChange]) -> dict[str, str]:
+        """For a lone task, git looks only at its paths. For more, one look at all files is cheaper."""
+        if self._asked:
+            return self._all_edits
+        checkout.recover()
+        if busy := checkout.busy():
             raise Blocked("checkout_blocked", busy)
+        self._asked = True
+        return checkout.edits(changes)
+
+    @cached_property
+    def _all_edits(self) -> dict[str, str]:
+        assert self._checkout
         return self._checkout.edits()
