@@ -140,6 +140,9 @@ def test_the_status_drops_a_block_and_a_car_as_soon_as_they_are_out_of_date(http
 
     sweeper.report(tip="2" * 40)
     assert (sweep()["blocked"], sweep()["tip"]) == (None, "2" * 40)
+    sweeper.release(block=("target_red", "It is red again."))
+    assert http.post("/v1/resume").json()["sweeps"]["app"]["blocked"] is None
+    sweeper = fleet.sweeper()
     sweeper.release(block=("remote_unreachable", "It is away."))
     fleet.sweeper().report(train=[Car(id="a", state="waiting"), Car(id="b", state="gating")])
     client.cancel("a")

@@ -116,7 +116,7 @@ def test_pages_give_each_task_once(http):
     assert http.get("/v1/tasks?newest_first=true&limit=1").json()["tasks"][0]["id"] == "t6"
 
 
-@pytest.mark.parametrize("query", ["state=done", "limit=0", "limit=1001", "cursor=x", "status=failed"])
+@pytest.mark.parametrize("query", ["state=finished", "limit=0", "limit=1001", "cursor=x", "status=failed"])
 def test_a_bad_query_names_its_field(http, query):
     assert refused(http.get(f"/v1/tasks?{query}")) == (422, "invalid_request", query.partition("=")[0])
 

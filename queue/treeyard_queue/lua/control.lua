@@ -14,6 +14,7 @@ if resuming and A.name == 'paused' then
 end
 for _, repo in ipairs(resuming and R('SMEMBERS', key('repos')) or {}) do
   R('DEL', key('red', repo))
+  lift_sweep_block(repo, { 'target_red' })
   wake_red_waiters(repo)
   stir_sweep(repo)
 end

@@ -13,7 +13,7 @@ local function matches(t)
   -- The dashboard shows a message's commands without their backticks.
   texts[#texts + 1] = (reason.message or ''):gsub('`', '')
   local function add_label(value)
-    effort = effort + 0.2
+    effort = effort + 0.5
     if type(value) == 'table' then
       for name, inner in pairs(value) do
         if type(name) == 'string' then add_label(name) end
@@ -26,7 +26,7 @@ local function matches(t)
   add_label(terms.labels or {})
   local text = table.concat(texts, '\n'):lower()
   if next(A.search.lower) then text = text:gsub('[\194-\244][\128-\191]+', A.search.lower) end
-  effort = effort + #text / 256
+  effort = effort + #text / (next(A.search.lower) and 32 or 256)
   for _, spelling in ipairs(A.search.spellings) do
     if text:find(spelling, 1, true) then return true end
   end

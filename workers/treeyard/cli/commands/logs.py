@@ -1,6 +1,7 @@
 """`logs` and `diff`."""
 
 import re
+import sys
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Annotated
 
@@ -15,6 +16,11 @@ if TYPE_CHECKING:
     from treeyard_queue.task import LogChunk
 
 _COLOURS = re.compile(r"\x1b\[[0-9;]*[mK]")
+# Characters that print nothing or pass for a space, and carriage returns.
+_INVISIBLE = re.compile(
+    "[\xa0\xad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2000-\u200f\u2028-\u202f\u205f-\u206f\u2800"
+    "\u3000\u3164\ufe00-\ufe0f\ufeff\uffa0\ufff0-\ufffc\U0001d173-\U0001d17a\U000e0000-\U000e0fff]|\r"
+)
 
 
 def logs(
@@ -95,8 +101,10 @@ def diff(
     text = change.diff
     if given.json:
         return report({"id": task.id, **change.model_dump(), "change": change.change or task.change})
-    # Line ends stay as they are, so that the patch still applies.
+    # In a pipe, line ends stay as they are, so that the patch still applies.
     shown = text if raw else "\r\n".join(map(safe, text.split("\r\n")))
+    if sys.stdout.isatty() and not raw:
+        shown = _INVISIBLE.sub(lambda match: ascii(match[0])[1:-1], shown)
     print(shown, end="" if shown.endswith("\n") or not shown else "\n", flush=True)
     for notice in change.notices:
         note(notice)
@@ -104,6 +112,6 @@ def diff(
         note(f"{task.id} has no change to show.")
     elif shown != text:
         note(
-            "The change holds control characters, which are spelled out here. --raw leaves them as they are."
+            "The change holds control or invisible characters, which are spelled out here. --raw leaves them."
         )
     return None

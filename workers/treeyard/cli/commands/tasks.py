@@ -26,7 +26,10 @@ def list_tasks(
     ] = None,
     repo: Annotated[str | None, Option(metavar="NAME", help="Only this repo's.")] = None,
     search: Annotated[
-        str | None, Option(metavar="TEXT", help="Only those with this in the id, title, prompt or labels.")
+        str | None,
+        Option(
+            metavar="TEXT", help="Only those with this in the id, title, prompt, labels, reason or answer."
+        ),
     ] = None,
     since: Annotated[
         str | None,

@@ -3,7 +3,7 @@
 import { Refusal, get, post, taskPath } from "./api.js";
 import { commentList, commentsOf, dropComments, withComments } from "./comments.js";
 import { ask, field } from "./dialog.js";
-import { fileLine, totals, unseen } from "./diff.js";
+import { fileList, totals, unseen } from "./diff.js";
 import { h } from "./dom.js";
 import { ENDED, linesOf, message, plain, plural } from "./words.js";
 
@@ -72,7 +72,7 @@ async function approve(tasks, shown) {
   const entry = ([task, diff]) =>
     h("div.files", {},
       !shown && h("p", {}, h("span.path", {}, plain(task.title)), totals(diff)),
-      h("ul", {}, diff.files.filter((file) => !shown || unseen(file)).map((file) => h("li", {}, fileLine(file)))),
+      fileList(shown ? diff.files.filter(unseen) : diff.files),
       diff.notices.map((notice) => h("p.notice", {}, message(notice))),
       unsent(task) > 0 && h("p.notice", {}, `Approving does not send your ${plural(unsent(task), "comment")}.`),
     );

@@ -4,7 +4,7 @@ import { commentBox, commentsOf, lineKey } from "./comments.js";
 import { h } from "./dom.js";
 import { exact, number, plural } from "./words.js";
 
-const LINES_PER_BLOCK = 200;
+const PER_BLOCK = 200;
 const KINDS = { "+": "add", "-": "remove", " ": "same" };
 
 /** Whether the diff lacks some or all of what changes in the file. */
@@ -15,7 +15,21 @@ const counts = ({ added, removed }) =>
 
 const pathOf = (name) => exact(name).replaceAll("\t", "‹tab›").replaceAll("\n", "‹LF›");
 
-export const fileLine = (file) => [
+/** The browser lays out only the blocks that are in view. Until then, it goes by their number of lines. */
+function inBlocks(selector, items, linesOf = () => 1) {
+  const blocks = [];
+  for (let at = 0; at < items.length; at += PER_BLOCK) {
+    const block = items.slice(at, at + PER_BLOCK);
+    blocks.push(h(`${selector}.block`, { style: `--lines: ${block.reduce((sum, item) => sum + linesOf(item), 0)}` }, block));
+  }
+  return blocks;
+}
+
+/** `wrap(file, line)` may make a link of a file's line. */
+export const fileList = (files, wrap = (_, line) => line) =>
+  inBlocks("ul", files.map((file) => h("li", {}, wrap(file, fileLine(file)))));
+
+const fileLine = (file) => [
   h("span.path", {}, file.old_path && `${pathOf(file.old_path)} → `, pathOf(file.path)),
   ["added", "deleted"].includes(file.status) && h("span.tag", {}, file.status),
   unseen(file) && h("span.tag.unseen", {}, file.binary ? "binary" : "not shown in full"),
@@ -32,35 +46,37 @@ export function diffView(id, diff) {
   if (!diff.files.length) return h("p.empty", {}, "No change has been collected, or it is no longer kept.");
   const lines = diff.diff.split("\n");
   const comments = commentsOf(id);
-  const sections = diff.files.map((file) => section(id, file, lines.slice(...file.lines), comments));
-  const entry = (file, at) => {
-    const jump = h("button", {}, fileLine(file));
+  const sections = new Map();
+  for (const file of diff.files) {
+    const own = lines.slice(...file.lines);
+    // Of a file that was left out whole, there is nothing to show beyond its place in the list.
+    if (!file.cut || own.some((line) => line.startsWith("@@ "))) sections.set(file, section(id, file, own, comments));
+  }
+  const linked = (file, line) => {
+    const target = sections.get(file);
+    if (!target) return line;
+    const jump = h("button", {}, line);
     jump.onclick = () => {
-      sections[at].open = true;
-      sections[at].scrollIntoView();
-      sections[at].firstChild.focus({ preventScroll: true });
+      target.open = true;
+      target.scrollIntoView();
+      target.firstChild.focus({ preventScroll: true });
     };
-    return h("li", {}, jump);
+    return jump;
   };
   return [
     h("nav.files", { "aria-label": "Changed files" },
       h("p", {}, totals(diff)),
-      h("ul", {}, diff.files.map(entry)),
+      fileList(diff.files, linked),
       h("p.muted", {}, "To comment on a line, press its number."),
     ),
-    sections,
+    inBlocks("div", [...sections.values()], (each) => each.lineCount),
   ];
 }
 
 function section(id, file, lines, comments) {
   const keyOf = ({ dataset, code }) => lineKey({ path: file.path, number: dataset.after ?? dataset.before, code });
   const all = rows(lines);
-  // The browser lays out only the blocks that are in view.
-  const blocks = [];
-  for (let at = 0; at < all.length; at += LINES_PER_BLOCK) {
-    const block = all.slice(at, at + LINES_PER_BLOCK);
-    blocks.push(h("div.lines", { style: `--lines: ${block.length}` }, block));
-  }
+  const blocks = inBlocks("div.lines", all);
   const openBox = (row) => {
     if (!row.nextSibling?.comment) row.after(commentBox(id, keyOf(row)));
     const box = row.nextSibling;
@@ -72,6 +88,7 @@ function section(id, file, lines, comments) {
   };
   if (Object.keys(comments).length) all.filter((row) => row.code && keyOf(row) in comments).forEach(openBox);
   const details = h("details", { open: true }, h("summary", {}, fileLine(file)), blocks);
+  details.lineCount = all.length + 1;
   // The numbers are drawn by the row itself, and its text is in a child.
   details.onclick = ({ target }) => target.code && openBox(target).focus();
   return details;

@@ -33,7 +33,7 @@ export function timeline(task, history, nextSteps) {
     task.answer && [h("h3", {}, "Answer"), h("pre.quote.answer", {}, withoutEscapes(task.answer))],
     timeSpent(task.timings),
     h("ol.timeline", { "data-key": "steps" }, steps.map(entry)),
-    task.last_message && !task.answer && [h("h3", {}, "The agent last said"), h("pre.quote", {}, plain(task.last_message))],
+    task.last_message && !task.answer && [h("h3", {}, "The agent last said"), h("pre.quote", {}, withoutEscapes(task.last_message))],
     nextSteps.length > 0 && [
       h("h3", {}, "From a terminal"),
       h("dl", {}, nextSteps.map(({ command, purpose }) => [h("dt", {}, h("code", {}, command)), h("dd", {}, purpose)])),
