@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from treeyard_queue.contract import Contract
-from treeyard_queue.limits import MAX_ANSWER_CHARS, MAX_FEEDBACK_CHARS
+from treeyard_queue.limits import MAX_ANSWER_CHARS, MAX_FEEDBACK_CHARS, NO_AGENT
 from treeyard_queue.scripts import request
 from treeyard_queue.store import Store
 from treeyard_queue.task import Said, Stage, Step, Task
@@ -26,6 +26,7 @@ class Candidate:
     leaks: int
     review: str | None
     """Why a person must approve it, if one must."""
+    dated: int | None = None
 
 
 class Claim:
@@ -66,6 +67,8 @@ class Claim:
         self._submitted_round = int(record.get("submitted_round", 0))
         self.submitted_heard: str | None = record.get("submitted_heard")
         """The last of `told` from before the commits were submitted, which they take the place of."""
+        self.has_seat = record.get("seat") != NO_AGENT
+        """Whether it counts toward its agent's `max_concurrent`, as it must while the agent runs."""
         self.rebases = int(record.get("rebases", 0))
         """How often the task has been asked to move to the newest target."""
         self.spent_usd = self.task.usage.get("cost_usd", 0) - float(record.get("budget_from", 0))
@@ -82,7 +85,7 @@ class Claim:
         return self.told[ids.index(self.heard) + 1 :] if self.heard in ids else self.told
 
     def _send(self, script: str, **args: Any) -> Any:
-        once = script != "progress"
+        once = script not in ("progress", "first_in_line")
         return self.store.send(request(script, once=once, id=self.task.id, token=self.token, **args))
 
     def renew(self, store: Store) -> None:
@@ -91,6 +94,10 @@ class Claim:
     def progress(self, stage: Stage | None = None, *, diff: str | None = None, **facts: str) -> None:
         """`facts` are the `Task` fields that only a worker knows: `workspace`, `seeding`, `last_message`."""
         self._read(self._send("progress", stage=stage, diff=diff, facts=facts))
+
+    def is_first_in_line(self) -> bool:
+        """Whether no task of its repo is in the sweep or was in its gates first, and its host may land."""
+        return bool(self._send("first_in_line")["first"])
 
     def show_wait(self, why: tuple[str, str] | None) -> None:
         """Give the running task a reason, as a code and a message, or take it away."""

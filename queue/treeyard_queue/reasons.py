@@ -48,7 +48,8 @@ _CODES = {
     Trait.FAILS | Trait.HOLDS: "internal_error",
     Trait.FAILS | Trait.WAITS: "request_refused",
     Trait.FAILS | Trait.RETURNS | Trait.ROUND: "disk_limit",
-    Trait.HOLDS | Trait.ROUTINE: "no_slot waiting_for",
+    Trait.HOLDS | Trait.ROUTINE: "waiting_for",
+    Trait.HOLDS | Trait.ROUTINE | Trait.WAITS: "no_slot",
     Trait.RETURNS: "candidate_lost paths_moved target_rewound",
     Trait.NOTE: "cancelled gates_only hook_failed notify_failing settled submitted submitted_too_late told "
     "told_too_late",

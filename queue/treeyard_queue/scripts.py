@@ -37,15 +37,17 @@ _BAD_CONTRACT = ("invalid_", "unknown_", "ambiguous_", "id_conflict")
 @cache
 def source(name: str) -> tuple[str, str]:
     """A script's text and its SHA-1."""
+    library = "".join((_LUA / "lib" / f"{part}.lua").read_text() for part in _LIBRARY)
+    main, frame = (_LUA / f"{name}.lua").read_text(), (_LUA / "lib" / "frame.lua").read_text()
+    body = f"{library}local function main()\n{main}end\n{frame}"
     constants = {"PREFIX": keys.PREFIX, "QUEUE_PREFIX": keys.QUEUE_PREFIX} | vars(limits)
+    # Lua allows a script 200 local names, so it is given only the constants that it mentions.
     header = "".join(
         f"local {constant} = {json.dumps(value).replace('[', '{').replace(']', '}')}\n"
         for constant, value in constants.items()
-        if constant.isupper()
+        if constant.isupper() and constant in body
     )
-    library = "".join((_LUA / "lib" / f"{part}.lua").read_text() for part in _LIBRARY)
-    main, frame = (_LUA / f"{name}.lua").read_text(), (_LUA / "lib" / "frame.lua").read_text()
-    text = f"{header}{library}local function main()\n{main}end\n{frame}"
+    text = header + body
     return text, hashlib.sha1(text.encode(), usedforsecurity=False).hexdigest()
 
 

@@ -380,11 +380,14 @@ class Queue(RuleBasedStateMachine):
         if claim := Claim.take(self.store, holder=holder, host=host, repos=REPOS, agents=list(AGENTS)):
             self.workers.append(Worker(claim, holder, self.now + limits.LEASE))
             claim.heard = claim.submitted_heard
-            live = (worker.claim for worker in self.workers if worker.agent_runs_until > self.now)
-            running = Counter(None if each.no_agent else each.task.agent for each in live)
-            assert running.total() <= self.cap
-            assert running["scarce"] <= 1
+            assert self.running().total() <= self.cap
+            assert self.running()["scarce"] <= 1
         return claim
+
+    def running(self):
+        """By the agent that may be at work for each."""
+        live = (worker.claim for worker in self.workers if worker.agent_runs_until > self.now)
+        return Counter(each.task.agent if each.has_seat else None for each in live)
 
     @precondition(lambda self: self.workers)
     @rule(pick=picks)
@@ -425,7 +428,9 @@ class Queue(RuleBasedStateMachine):
         worker = recent(self.workers, pick)
         if worker.claim.no_agent:
             return
-        if self.move(worker, lambda claim: claim.progress("agent")) and (told := worker.claim.told):
+        began = self.move(worker, lambda claim: claim.progress("agent")) and worker.claim.has_seat
+        assert self.running()["scarce"] <= 1
+        if began and (told := worker.claim.told):
             worker.knows, worker.claim.heard = {said.text for said in told}, told[-1].id
 
     @precondition(lambda self: self.workers)

@@ -11,5 +11,6 @@ if not granted or A.no_agent then
   return {}
 end
 put(t, { deaths = false })
-move(t, 'running', 'agent', A.reason)
+-- Without a seat, its worker puts it back in the queue, having first let go of the workspace.
+move(t, 'running', take_seat(t, lane_agent(t)) and 'agent' or t.stage, A.reason)
 return worker_view(t)

@@ -13,6 +13,12 @@ if A.run and A.run ~= t.last_run then
   count('rounds|repo=' .. t.repo .. '|agent=' .. t.agent)
   charge(t, t.agent, A.run, A.usage)
 end
+-- A task in its gates does not count toward its agent's max_concurrent.
+if A.stage == 'gates' and seat_of(t) ~= NO_AGENT then
+  take_seat(t, NO_AGENT)
+  issue_task_tickets()
+end
+if A.stage == 'agent' and not take_seat(t, lane_agent(t)) then return worker_view(t) end
 -- The reply to this is what the agent's round is made from.
 if A.stage == 'agent' then put(t, { waiting_words = false }) end
 if A.stage and A.stage ~= t.stage then move(t, 'running', A.stage) end

@@ -29,8 +29,8 @@ route_some()
 if NOW - number(control.steady_since) > OUTAGE then
   for _, id in bounded(R('ZRANGE', key('pinned'), 0, 199)) do
     local t = load(id)
-    -- While its agent is held, no other host could run it either, so its wait for this one has not begun.
-    if control.paused or hold_on(lane_agent(t)) then R('ZADD', key('pinned'), NOW, id) end
+    -- While its agent is held or full, no other host could run it either, so its wait for this one has not begun.
+    if control.paused or room_for(lane_agent(t)) == 0 then R('ZADD', key('pinned'), NOW, id) end
     if NOW - number(R('ZSCORE', key('pinned'), id)) > AFFINITY or not served('tasks', t.host, t.repo, lane_agent(t)) then
       unplace(t)
       place(t, true)

@@ -4,5 +4,5 @@ local t = leased()
 if not t then return STALE end
 grant_told_round(t)
 put(t, { deaths = false })
-move(t, 'running', 'agent', TOLD)
+move(t, 'running', take_seat(t, lane_agent(t)) and 'agent' or t.stage, TOLD)
 return worker_view(t)

@@ -30,6 +30,8 @@ def run_agent(attempt: Attempt) -> None:
         return _judge(attempt, last.outcome)
 
     claim.progress("agent")
+    if not claim.has_seat:
+        raise MustWait("no_slot", f"Agent {claim.task.agent} is at its max_concurrent.", 0)
     ledger = FleetLedger(claim)
     turn, latest = _round(attempt, ledger), claim.told[-1].id if claim.told else None
     attempt.collector.tidy(journal.onto)

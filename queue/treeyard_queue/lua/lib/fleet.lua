@@ -148,11 +148,14 @@ local function hold_on(agent)
   end
 end
 
--- How many more tasks of this agent may start.
-local function room_for(agent)
-  if hold_on(agent) then return 0 end
+local function free_seats(agent)
   local most = (catalog().agent[agent] or {}).max_concurrent or math.huge
   return math.max(0, most - number(R('HGET', key('running'), agent)))
+end
+
+-- How many more tasks of this agent may start.
+local function room_for(agent)
+  return hold_on(agent) and 0 or free_seats(agent)
 end
 
 local function free_slots()

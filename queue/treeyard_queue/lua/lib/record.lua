@@ -46,6 +46,16 @@ local function seat_of(t)
   return t.seat or t.agent
 end
 
+-- Count a running task under another name. False if that agent is at its max_concurrent.
+local function take_seat(t, agent)
+  if seat_of(t) == agent then return true end
+  if free_seats(agent) == 0 then return false end
+  R('HINCRBY', key('running'), seat_of(t), -1)
+  R('HINCRBY', key('running'), agent, 1)
+  put(t, { seat = agent })
+  return true
+end
+
 -- Take a task out of whatever line or lease its state gives it.
 local function unplace(t)
   if t.state == 'queued' then
