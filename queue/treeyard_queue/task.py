@@ -67,7 +67,7 @@ class Task(Record):
     """Of the submitted commits, as `Name <email>`. It lands under that name, and with `commit_message`."""
     commit_message: str | None = None
     candidate: str | None = None
-    """The commit that passed the gates in its own workspace."""
+    """The commit with its change, once that has passed the gates."""
     base: str | None = None
     """The target commit that `candidate` was made on."""
     change: str | None = None
@@ -95,6 +95,8 @@ class Task(Record):
     """Its workspace has work that is nowhere else, so it runs only on `host`."""
     approved: str | None = Field(None, exclude=True)
     """The `change` that a person has approved."""
+    dated: int | None = Field(None, exclude=True)
+    """The date that its commit on the target is to have, where that commit has been gated already."""
 
     @property
     def acceptance(self) -> str:

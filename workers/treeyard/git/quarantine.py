@@ -57,6 +57,11 @@ class Quarantine:
             )
         return admitted.text
 
+    def copy_to_mirror(self, commit: str, base: str) -> None:
+        """For a commit that has passed the checks. Nothing else of the agent's history goes with it."""
+        script = "git pack-objects -q --revs --stdout | (unset GIT_OBJECT_DIRECTORY; git unpack-objects -q)"
+        self.git.script(script, stdin=f"{commit}\n^{base}\n".encode())
+
     def publish(self, task_id: str, commit: str, replacing: str) -> bool:
         """Push a candidate. False if the ref is not at `replacing` (empty: absent) and nothing was pushed."""
         ref = candidate_ref(task_id)

@@ -1,14 +1,15 @@
 """The third stage: collect the work, check it, and run the repo's gates on it."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NoReturn
 
 from treeyard.base.faults import MustWait, Transient, WorkFailed
 from treeyard.base.masking import mask
 from treeyard.disk.meter import DiskLimit
-from treeyard.gates.checks import check_change, history_is_clean
+from treeyard.gates.checks import check_change
 from treeyard.gates.log import GateLog
 from treeyard.gates.protocol import GateRunner
 from treeyard.gates.run import Verdict, gate_commit, gates_of, run_gates
@@ -16,6 +17,9 @@ from treeyard.gates.target import Trust, target_failure
 from treeyard.git.objects import PathChange, changes_between
 from treeyard.git.patch import bounded_patch
 from treeyard.pipeline.attempt import Attempt
+from treeyard.pipeline.candidate import candidate_of
+from treeyard.pipeline.rehearsal import rehearse
+from treeyard.sandbox import Output
 from treeyard.templates.install import undo_unfinished_setup
 from treeyard.templates.seed import seed
 from treeyard_queue.limits import RED_MEMORY
@@ -24,9 +28,10 @@ from treeyard_queue.limits import RED_MEMORY
 @dataclass(frozen=True)
 class Gated:
     tree: str
-    history: str | None
-    """The tip of the agent's own commits, where they are to be kept."""
+    candidate: str
     changes: Sequence[PathChange]
+    dated: int | None
+    """The date of the commit that is to land, if that very commit was gated."""
 
 
 class TargetRed(MustWait):
@@ -47,42 +52,76 @@ def run_checks_and_gates(attempt: Attempt) -> Gated:
     changes = changes_between(git, onto, tree)
     attempt.claim.progress(diff=mask(bounded_patch(git, onto, tree, attempt.claim.task.id), rules.secrets))
     check_change(git, onto, changes, rules)
-    _run_gates(attempt, commit, tree)
-    keep = attempt.context.repo.merge == "no-ff" and history_is_clean(git, onto, commit, rules)
-    return Gated(tree, commit if keep else None, changes)
+    candidate = candidate_of(attempt, commit, tree)
+    return Gated(tree, candidate, changes, _run_gates(attempt, commit, tree, candidate, changes))
 
 
-def _run_gates(attempt: Attempt, commit: str, tree: str) -> None:
-    journal, repo, log = attempt.journal, attempt.context.repo, attempt.log
-    gates = gates_of(repo, sweep=False)
+def _run_gates(
+    attempt: Attempt, commit: str, tree: str, candidate: str, changes: Sequence[PathChange]
+) -> int | None:
+    """Returns `Gated.dated`."""
+    journal, gates = attempt.journal, gates_of(attempt.context.repo, sweep=False)
     asked = [tree, journal.onto, *(gate.fingerprint for gate in gates)]
     passed = hashlib.sha256(" ".join(asked).encode()).hexdigest()
     if not gates or journal.passed == passed:
-        return
+        return None
+    rehearsal = rehearse(attempt, candidate, changes, gates)
+    if rehearsal is None:
+        _run_in_own_workspace(attempt, commit, gates)
+    elif not (verdict := rehearsal.verdict).green:
+        _fail_rehearsal(attempt, commit, verdict)
+    journal.passed = passed
+    return rehearsal.dated if rehearsal else None
+
+
+def _fail_rehearsal(attempt: Attempt, commit: str, verdict: Verdict) -> NoReturn:
+    if verdict.code == "disk_limit":
+        _fail_unless_target_overflows_too(attempt, DiskLimit(verdict.summary, gate=verdict.gate))
+    if verdict.code == "gate_failed":
+        # The next round needs the dependencies that this one asked for.
+        with _gating(attempt):
+            _seed(attempt, commit, attempt.log.writer("setup"))
+        attempt.collector.note_what_gates_left(attempt.journal.onto)
+        _wait_if_target_is_red(attempt, verdict.gate)
+    assert verdict.code
+    note = "This ran in a clean checkout of your change, which has none of your workspace's ignored files."
+    raise _failed(attempt, verdict.code, verdict.summary, f"{verdict.report.rstrip()}\n\n{note}\n")
+
+
+def _run_in_own_workspace(attempt: Attempt, commit: str, gates: Sequence[GateRunner]) -> None:
+    onto = attempt.journal.onto
+    with _gating(attempt), GateLog(attempt.log, "workspace", commit, onto, [attempt.claim.task.id]) as logs:
+        _seed(attempt, commit, logs("setup"))
+        failure = run_gates(attempt.workspace, commit, gates, attempt.claim.store, logs)
+        logs.conclude(failure.headline if failure else None, failure.gate if failure else None)
+    if failure:
+        attempt.collector.note_what_gates_left(onto)
+        _wait_if_target_is_red(attempt, failure.gate)
+        raise _failed(attempt, "gate_failed", failure.summary, failure.report)
+
+
+def _seed(attempt: Attempt, commit: str, output: Output) -> None:
+    git = attempt.quarantine.git
+    seed(attempt.workspace, commit, output, trusted=False, git=git, target=attempt.journal.onto)
+
+
+@contextmanager
+def _gating(attempt: Attempt) -> Iterator[None]:
+    """What is written to the workspace in here is no part of the work."""
     attempt.collector.mark_gating(over=False)
-    overflow = failure = None
+    overflow = None
     try:
-        with GateLog(log, "workspace", commit, journal.onto, [attempt.claim.task.id]) as logs:
-            git = attempt.quarantine.git
-            seed(attempt.workspace, commit, logs("setup"), trusted=False, git=git, target=journal.onto)
-            failure = run_gates(attempt.workspace, commit, gates, attempt.claim.store, logs)
-            logs.conclude(failure.headline if failure else None, failure.gate if failure else None)
+        yield
     except DiskLimit as limit:
         overflow = limit
     finally:
         attempt.collector.mark_gating(over=True)
     if overflow:
         _fail_unless_target_overflows_too(attempt, overflow)
-    if failure:
-        attempt.collector.note_what_gates_left(journal.onto)
-        _wait_if_target_is_red(attempt, failure.gate)
-        secrets = attempt.rules.secrets
-        raise WorkFailed(
-            "gate_failed",
-            mask(failure.summary, secrets),
-            mask(failure.report, secrets),
-        )
-    journal.passed = passed
+
+
+def _failed(attempt: Attempt, code: str, summary: str, report: str) -> WorkFailed:
+    return WorkFailed(code, mask(summary, attempt.rules.secrets), mask(report, attempt.rules.secrets))
 
 
 def _fail_unless_target_overflows_too(attempt: Attempt, overflow: DiskLimit) -> NoReturn:

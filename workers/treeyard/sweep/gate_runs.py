@@ -9,6 +9,7 @@ from typing import Self
 from treeyard.base.faults import Stopped
 from treeyard.base.lease_guard import LeaseGuard
 from treeyard.base.retries import retried
+from treeyard.gates.landing_pass import pass_name, record_pass
 from treeyard.gates.log import GateLog
 from treeyard.gates.protocol import GateRunner
 from treeyard.gates.run import Verdict, gate_commit, gates_of
@@ -51,7 +52,7 @@ class GateRuns:
     def remembered(self, car: TrainCar) -> Verdict | None:
         """What an earlier run said of this very commit and target, so that a blocked sweep does not gate it again."""
         store, repo, target = self._sweeper.store, self._sweeper.context.name, self._sweeper.tip
-        if store.verdict(repo, car.commit, self._green_name(target))[0]:
+        if store.verdict(repo, car.commit, pass_name(self._gates, target))[0]:
             return Verdict()
         failure = store.verdict(repo, car.commit, self._red_name(car, target))[1]
         return Verdict.model_validate_json(failure) if failure else None
@@ -76,7 +77,7 @@ class GateRuns:
             verdict = self._judge(car, target, self._gates, guard, ahead)
             if verdict.green:
                 self._passed.add(car.commit)
-                store.record_green(repo, car.commit, [self._green_name(target), *self._fingerprints])
+                record_pass(store, repo, car.commit, self._gates, target)
             else:
                 store.record_red(repo, car.commit, self._red_name(car, target), verdict.model_dump_json())
             return verdict
@@ -150,10 +151,6 @@ class GateRuns:
         self._sweeper.count("sweep_gate_runs", result="green" if verdict.green else "red")
         return verdict
 
-    def _green_name(self, target: str) -> str:
-        """A gate may check only what differs from the target, so its pass lets a commit land on no other."""
-        return f"{'+'.join(self._fingerprints)} on {target}"
-
     def _red_name(self, car: TrainCar, target: str) -> str:
         """A task that is handed over again is judged afresh, even as the same commit."""
-        return f"{self._green_name(target)}@{car.task.updated_at}"
+        return f"{pass_name(self._gates, target)}@{car.task.updated_at}"

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from treeyard.gates.filters import Filters
-from treeyard.git.merge import Layer, changes_of, stack_commits
+from treeyard.git.landed_commit import layer_of
+from treeyard.git.merge import changes_of, stack_commits
 from treeyard.git.rule_files import ATTRIBUTES, going_by, is_attributes_file, rule_files
-from treeyard.sweep.message import commit_message
 from treeyard.sweep.progress import Run
 from treeyard.sweep.sweeper import Sweeper, TrainCar
 from treeyard_queue import Task
@@ -31,7 +31,7 @@ def merge_onto(
     edits = (n for n, task in enumerate(tasks, 1) if any(map(is_attributes_file, paths[task.id])))
     tasks, filters = tasks[: next(edits, None)], Filters.of(sweeper.mirror)
     rules = rule_files(git, top, (path for task in tasks for path in paths[task.id]), ATTRIBUTES)
-    layers = [Layer(t.candidate or "", commit_message(t), int(ready_at(t)), t.author) for t in tasks]
+    layers = [layer_of(task) for task in tasks]
     no_ff = sweeper.context.repo.merge == "no-ff"
     with going_by(git, rules, filters.conventions) as merging:
         commits = stack_commits(merging, top, layers, no_ff=no_ff, identity=sweeper.identity)
@@ -44,11 +44,6 @@ def merge_onto(
         strays = not {change.path for change in changes[commit]} <= paths[task.id]
         car, top = TrainCar(task, top, commit, paths[task.id]), commit
         yield Merged(task, car, strays, () if strays else filters.bypassed(git, rules, changes[commit]))
-
-
-def ready_at(task: Task) -> float:
-    assert task.updated_at
-    return task.updated_at.timestamp()
 
 
 class Restacker:

@@ -13,7 +13,7 @@ from treeyard.git.rule_files import ATTRIBUTES, going_by, rule_files
 from treeyard.sweep import feedback
 from treeyard.sweep.blame import mends_target
 from treeyard.sweep.landing.protocol import Landing
-from treeyard.sweep.merging import merge_onto, ready_at
+from treeyard.sweep.merging import merge_onto
 from treeyard.sweep.recheck import RuleCheck, end_those_landed
 from treeyard.sweep.sweeper import Sweeper, SweepResult, TrainCar
 from treeyard_queue import Task
@@ -79,7 +79,7 @@ class Stack:
             if rules.turns_away(task, changes):
                 self._result |= SweepResult(again=True)
                 continue
-            if rival := gives_way_to(task, paths[task.id], resolving, time.time() - ready_at(task)):
+            if rival := gives_way_to(task, paths[task.id], resolving, _waited(task)):
                 self._giving_way[task.id] = rival
                 continue
             if block := self.landing.obstacle(changes):
@@ -195,3 +195,8 @@ class Stack:
             told = feedback.for_nothing_left(sweeper, task, paths)
             message = f"{branch} already has all of its change."
             self._send_back(task, "no_changes", message, told, paths)
+
+
+def _waited(task: Task) -> float:
+    assert task.updated_at
+    return time.time() - task.updated_at.timestamp()

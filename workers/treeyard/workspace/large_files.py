@@ -87,11 +87,12 @@ class LargeFiles:
     workspace: Workspace
     remote: LfsRemote
     quarantine: Path
-    _met: bool = field(default=False, init=False)
+    met: bool = field(default=False, init=False)
+    """Whether the checks have come across a pointer."""
 
     def content_of(self, pointer: Pointer) -> Path | None:
         """A file that no sandbox can change, if the workspace or the store has the content."""
-        self._met = True
+        self.met = True
         waiting = self.quarantine / STORE
         for folder in (self.remote.store, waiting):
             if holds(folder, pointer):
@@ -107,7 +108,7 @@ class LargeFiles:
 
     def publish(self, git: Repository, base: str, commit: str) -> None:
         """For a commit that has passed the checks, before it is pushed: then it outlives this host too."""
-        if not self._met:
+        if not self.met:
             return
         added = pointers_added(git, base, commit)
         for name, pointer in added.items():

@@ -1,0 +1,79 @@
+"""Gating a task as the sweep would: on the very commit that is to land, in a clean workspace.
+
+The sweep makes its own commit as ever, and looks for a pass of that. It finds this one only if the two commits,
+their target and the gates are the same. So a wrong guess here costs a second run, and nothing else.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from treeyard.base.faults import Fatal, MustWait, Transient
+from treeyard.gates.landing_pass import record_pass
+from treeyard.gates.log import GateLog
+from treeyard.gates.privileged import PrivilegedCode
+from treeyard.gates.protocol import GateRunner
+from treeyard.gates.run import Verdict, gate_commit
+from treeyard.git.landed_commit import layer_of
+from treeyard.git.merge import stack_commits
+from treeyard.git.objects import PathChange
+from treeyard.git.user_config import identity_env
+from treeyard.pipeline.attempt import Attempt
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    verdict: Verdict
+    dated: int
+    """The date that the sweep must give its commit, for it to be the same one."""
+
+
+def rehearse(
+    attempt: Attempt, candidate: str, changes: Sequence[PathChange], gates: Sequence[GateRunner]
+) -> Rehearsal | None:
+    """None if the task is to be gated in its own workspace. The candidate has passed the built-in checks."""
+    try:
+        return _rehearse(attempt, candidate, gates) if _would_land_as_it_is(attempt, changes) else None
+    except (Transient, MustWait, Fatal, OSError) as fault:
+        # Such as an `acquire` hook with nothing left to give. The task's own workspace has all that it needs.
+        attempt.log.note(f"It cannot be gated in a clean workspace just now: {str(fault).splitlines()[0]}")
+        return None
+
+
+def _would_land_as_it_is(attempt: Attempt, changes: Sequence[PathChange]) -> bool:
+    context, onto = attempt.context, attempt.journal.onto
+    # Only the sweep may run `sweep_gates`, and they may need what the others build, so it would run all again.
+    # Content in Git LFS stays in the quarantine until it has passed.
+    if context.repo.sweep_gates or attempt.large_files.met:
+        return False
+    if not attempt.claim.is_first_in_line() or context.mirror.fetch_target() != onto:
+        return False
+    # The sweep gives `setup` its secrets once such a change is approved, so that run is another than this.
+    return not PrivilegedCode(context, onto, attempt.workspace.guard).in_setup(
+        attempt.claim.contract, changes
+    )
+
+
+def _rehearse(attempt: Attempt, candidate: str, gates: Sequence[GateRunner]) -> Rehearsal | None:
+    context, claim, onto = attempt.context, attempt.claim, attempt.journal.onto
+    assert claim.task.updated_at
+    dated = int(claim.task.updated_at.timestamp())
+    handed_over = {"candidate": candidate, "gates": [gate.name for gate in gates], "leaks": 0, "dated": dated}
+    (commit,) = stack_commits(
+        attempt.quarantine.git,
+        onto,
+        [layer_of(claim.task.model_copy(update=handed_over))],
+        no_ff=context.repo.merge == "no-ff",
+        identity=identity_env(context.mirror),
+    )
+    if commit is None:
+        return None
+    attempt.quarantine.copy_to_mirror(commit, onto)
+    attempt.log.note(
+        f"It is first in line, so the gates run in a clean workspace on {commit[:10]}, as it would land."
+    )
+    with GateLog(attempt.log, "workspace", commit, onto, [claim.task.id]) as logs:
+        verdict = gate_commit(context, claim.store, attempt.workspace.guard, commit, onto, gates, logs)
+        logs.conclude(None if verdict.green else verdict.summary, verdict.gate)
+    if verdict.green:
+        record_pass(claim.store, context.name, commit, gates, onto)
+    return Rehearsal(verdict, dated)
