@@ -14,7 +14,8 @@ if resuming and A.name == 'paused' then
 end
 for _, repo in ipairs(resuming and R('SMEMBERS', key('repos')) or {}) do
   R('DEL', key('red', repo))
-  lift_sweep_block(repo, { 'target_red' })
+  local block = cjson.decode(R('HGET', key('sweep', repo), 'block') or '{}')
+  if block.code == 'target_red' then R('HDEL', key('sweep', repo), 'block') end
   wake_red_waiters(repo)
   stir_sweep(repo)
 end

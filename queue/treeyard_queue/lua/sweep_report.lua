@@ -2,10 +2,16 @@
 
 if not holds_sweep() then return STALE end
 local sweep = key('sweep', A.repo)
+
+-- What blocked the last turn would otherwise be shown until the end of this one, which may take an hour.
+local function lift(codes)
+  if set_of(codes)[cjson.decode(R('HGET', sweep, 'block') or '{}').code] then R('HDEL', sweep, 'block') end
+end
+
 if A.train then R('HSET', sweep, 'train', cjson.encode(A.train)) end
 for _, car in ipairs(A.train or {}) do
   if car.state == 'gating' then
-    lift_sweep_block(A.repo, { 'remote_unreachable', 'unknown_branch', 'history_unknown', 'config_mismatch', 'config_pending' })
+    lift({ 'remote_unreachable', 'unknown_branch', 'history_unknown', 'config_mismatch', 'config_pending' })
     break
   end
 end
@@ -13,7 +19,7 @@ if A.giving_way then R('HSET', sweep, 'giving_way', cjson.encode(A.giving_way)) 
 if A.risk then R('HSET', sweep, 'risk', tostring(A.risk)) end
 if A.memory then R('HSET', sweep, 'memory', A.memory) end
 if A.tip then
-  if R('HGET', sweep, 'tip') ~= A.tip then lift_sweep_block(A.repo, { 'target_red' }) end
+  if R('HGET', sweep, 'tip') ~= A.tip then lift({ 'target_red' }) end
   R('HSET', sweep, 'tip', A.tip, 'tip_at', tostring(WALL))
   wake_red_waiters(A.repo, A.tip)
 end

@@ -297,12 +297,6 @@ local function free_sweep(repo)
   issue_sweep_ticket(repo)
 end
 
--- What blocked the last turn would otherwise be shown until the end of the next, which may take an hour.
-local function lift_sweep_block(repo, codes)
-  local block = cjson.decode(R('HGET', key('sweep', repo), 'block') or '{}')
-  if set_of(codes)[block.code] then R('HDEL', key('sweep', repo), 'block') end
-end
-
 local function holds_sweep()
   return R('HGET', key('sweep', A.repo), 'token') == tostring(A.token)
 end
