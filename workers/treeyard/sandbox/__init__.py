@@ -2,6 +2,7 @@
 
 from treeyard.sandbox.exposure import redis_exposure
 from treeyard.sandbox.protocol import Exit, Job, Mount, Output, Sandbox
+from treeyard.sandbox.refusals import Refusal
 from treeyard.settings import Settings
 
 __all__ = [
@@ -9,6 +10,7 @@ __all__ = [
     "Job",
     "Mount",
     "Output",
+    "Refusal",
     "Sandbox",
     "open_sandbox",
     "redis_exposure",

@@ -3,6 +3,7 @@
 import ipaddress
 import socket
 import sys
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -34,6 +35,8 @@ def _exposure(settings: Settings, host: str, port: int) -> str | None:
         return f"its port, {port}, is in sandbox.host_ports"
     if sandbox.network == "none":
         return None
+    if local and any(entry.endswith(f":{port}") for entry in sandbox.allow_hosts):
+        return f"its port, {port}, is in sandbox.allow_hosts, where a name may stand for this host"
     if not local:
         return f"{host} is not a loopback address"
     if _listens_beyond_loopback(port):
@@ -41,10 +44,10 @@ def _exposure(settings: Settings, host: str, port: int) -> str | None:
     return None
 
 
-def forwarded_ports(settings: Settings) -> tuple[int, ...]:
-    """`host_ports`, less those in `redis_url`."""
-    ports = set(settings.sandbox.host_ports)
-    own = {port for host, port in _tcp_addresses(settings) if port in ports and _is_ours(host)}
+def forwarded_ports(settings: Settings, more: Iterable[int] = ()) -> tuple[int, ...]:
+    """`host_ports` and `more`, less those in `redis_url`."""
+    ports = {*settings.sandbox.host_ports, *more}
+    own = {port for host, port in _tcp_addresses(settings) if port in ports and is_ours(host)}
     return tuple(sorted(ports - own))
 
 
@@ -70,7 +73,7 @@ def _loopback(address: ipaddress.IPv4Address | ipaddress.IPv6Address) -> bool:
     return (getattr(address, "ipv4_mapped", None) or address).is_loopback
 
 
-def _is_ours(host: str) -> bool:
+def is_ours(host: str) -> bool:
     """Only an address of this host can be bound."""
     with suppress(OSError):
         family, kind, _, _, address = socket.getaddrinfo(host, 0, type=socket.SOCK_DGRAM)[0]

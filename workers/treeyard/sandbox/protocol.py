@@ -1,12 +1,13 @@
 """What every kind of sandbox provides: a job to run, and how it ended."""
 
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol
 
 from treeyard.base.lease_guard import LeaseGuard
+from treeyard.sandbox.refusals import Refusal
 
 Output = Callable[[bytes], None]
 
@@ -50,6 +51,12 @@ class Job:
     """Ports of the host's 127.0.0.1 that this command alone finds on its localhost, beside `sandbox.host_ports`."""
     allow_hosts: tuple[str, ...] = ()
     """Hosts that this command alone may reach through a filtered network, spelled as in `sandbox.allow_hosts`."""
+    registries: Callable[[], Iterable[str]] | None = None
+    """Gives more hosts that a filtered network allows, at public addresses. Called only if the network is used."""
+    internet: bool = False
+    """Lets it reach every public address through a filtered network. Only for the operator's own code."""
+    on_refusal: Callable[[Refusal], None] = lambda _: None
+    """Is called while the command runs, once for each host that the filter refuses."""
     streams: tuple[int, int] | None = None
     """Descriptors for standard input and output, which are then neither read nor masked. Standard error still is.
 
@@ -63,13 +70,37 @@ class Exit:
     cause: Literal["exited", "timeout", "stalled", "lingered", "limit"] = "exited"
     limit: str = ""
     """What it used too much of, in words."""
+    refused: tuple[Refusal, ...] = ()
+    reached: tuple[str, ...] = ()
+    """The hosts that a filtered network connected it to, spelled as in `sandbox.allow_hosts`."""
+    unreachable: tuple[str, ...] = ()
+    """A sentence for each allowed host that the filter could not connect it to."""
 
     @property
     def ok(self) -> bool:
         return self.cause == "exited" and self.status == 0
 
 
+@dataclass(frozen=True)
+class Mirrors:
+    """The registries that this host's package managers are set to use, each with the setting that names it."""
+
+    hosts: Mapping[str, str]
+    offered: Mapping[str, str]
+    """Those that are not allowed, since they take uploads."""
+    ports: Mapping[int, str]
+    """Those on the host's loopback."""
+    settings: frozenset[str]
+    """Every such setting, as `npm registry` or `PIP_INDEX_URL`, even one that names a folder."""
+    proxies: tuple[str, ...]
+    """The addresses of the proxies that this host is behind."""
+
+
 class Sandbox(Protocol):
+    @property
+    def mirrors(self) -> Mirrors | None:
+        """None unless the network is filtered."""
+
     @property
     def fixed_paths(self) -> bool:
         """Whether every workspace is seen at the same path."""

@@ -17,6 +17,7 @@ from treeyard.base.masking import Masker
 from treeyard.sandbox.host.control_group import memory_limit
 from treeyard.sandbox.keeper.plan import STARTED, Plan
 from treeyard.sandbox.protocol import Exit, Job, Output
+from treeyard.sandbox.traffic import Traffic
 from treeyard.settings import Settings
 
 LINGER = 5.0
@@ -104,6 +105,7 @@ class Runner:
     def __init__(self, plan: Plan, job: Job, guard: LeaseGuard, output: Output) -> None:
         self._plan, self._job, self._leash, self._output = plan, job, guard, output
         self._streams = Streams(output, job.secrets, apart=bool(job.finished or job.streams))
+        self._traffic = Traffic(job)
         self._reports: dict[str, str] = {}
         self._unread = b""
         self._paused = 0.0
@@ -133,7 +135,7 @@ class Runner:
             self._streams.printed(_read(self._printed))
             self._streams.complained(_read(self._complaints))
             self._streams.close()
-            return self._exit()
+            return self._traffic.added_to(self._exit())
 
     def _start(self, stack: ExitStack) -> None:
         try:
@@ -148,11 +150,15 @@ class Runner:
                 self._keeper = process.spawn(
                     [sys.executable, "-I", "-S", "-c", _BOOT, Path(__file__).parent, str(far.fileno())],
                     cwd=Path("/"),
-                    env=_locale(),
+                    env=_keeper_env(),
                     stdin=stdin,
                     stdout=stdout,
                     stderr=stderr,
-                    pass_fds=(far.fileno(), *self._plan.locks),
+                    pass_fds=(
+                        far.fileno(),
+                        *self._plan.locks,
+                        *self._traffic.open(self._plan, stack, theirs),
+                    ),
                 )
         except OSError as error:
             raise Transient("sandbox_failed", f"The sandbox did not start: {error}") from error
@@ -182,7 +188,7 @@ class Runner:
         """Returns how long to wait for output."""
         return min(_TICK, self._job.check()) if self._job.check else _TICK
 
-    def _hear(self) -> bool:
+    def _hear(self, *, leaving: bool = False) -> bool:
         """Take in the keeper's reports, and say whether more will come."""
         try:
             data = self._channel.recv(65536)
@@ -197,6 +203,8 @@ class Runner:
             elif word == "resumed" and self._suspended_at is not None:
                 self._paused += float(detail) - self._suspended_at
                 self._suspended_at = None
+            elif not leaving:
+                self._traffic.hear(word, detail)
         return bool(data) and not self.gone
 
     def _running_time(self, moment: float) -> float:
@@ -213,6 +221,8 @@ class Runner:
             self._finished_at = now
         if self._leash.stop.is_set():
             self._cause = "stopped"
+        elif "cut_off" in self._reports:
+            self._cause = "stalled"
         elif "status" in self._reports:
             pass
         elif self._finished_at is not None:
@@ -238,7 +248,7 @@ class Runner:
         self._channel.settimeout(_KEEPER_PATIENCE)
         with suppress(OSError):
             self._channel.shutdown(socket.SHUT_WR)
-            while self._hear():
+            while self._hear(leaving=True):
                 pass
         self._keeper.kill()
         self._keeper.wait()
@@ -246,6 +256,8 @@ class Runner:
     def _exit(self) -> Exit:
         if self._cause == "stopped":
             raise Stopped
+        if "cut_off" in self._reports:
+            raise Transient("sandbox_failed", "The command was ended because its network filter died.")
         status = self._reports.get("status")
         if status is None or not self.gone or (self._cause == "exited" and not self._streams.started):
             raise Transient("sandbox_failed", _failure(self._streams))
@@ -268,9 +280,9 @@ def _failure(streams: Streams) -> str:
     return f"The sandbox did not start: {said[-1000:] or 'its keeper was killed'}."
 
 
-def _locale() -> dict[str, str]:
-    """All that the keeper's interpreter needs, to start and to spell file names as we do."""
-    names = ("LANG", "LC_ALL", "LC_CTYPE", "LD_LIBRARY_PATH")
+def _keeper_env() -> dict[str, str]:
+    """All that the keeper's interpreter needs, to start, to spell file names as we do, and to trust our proxy."""
+    names = ("LANG", "LC_ALL", "LC_CTYPE", "LD_LIBRARY_PATH", "SSL_CERT_FILE", "SSL_CERT_DIR")
     return {"PATH": os.defpath} | {name: os.environ[name] for name in names if name in os.environ}
 
 

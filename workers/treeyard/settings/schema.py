@@ -17,6 +17,7 @@ from pydantic import (
 
 from treeyard.base.home import Home
 from treeyard.settings.homes import home_for
+from treeyard.settings.hosts import Host
 from treeyard.settings.notify import NotifySettings, is_web_address
 from treeyard.settings.values import Command, LocalPath, Name, Port, from_config_folder
 from treeyard_queue.model import AnyCase, OneOrMany, Words, Written, nearest
@@ -148,8 +149,12 @@ class AgentSettings(Written):
 class SandboxSettings(Written):
     kind: Annotated[Literal["bubblewrap", "none"], AnyCase] = "bubblewrap"
     """`none` gives agents all of the worker's rights."""
-    network: Annotated[Literal["private", "none", "host"], AnyCase] = "private"
-    """`private`: its own localhost and the internet. `none`: only its own localhost. `host`: the host's network."""
+    network: Annotated[Literal["filtered", "private", "none", "host"], AnyCase] = "private"
+    """`filtered`: the repo's registries and `allow_hosts`. `private`: the internet and your network.
+    `none`: only its own localhost. `host`: the host's network."""
+    allow_hosts: Annotated[tuple[Host, ...], OneOrMany] = Field((), max_length=1000)
+    """More hosts that a filtered network allows, such as `"*.example.com"` or `"192.0.2.1:8080"`.
+    An entry with no port allows 80 and 443."""
     host_ports: tuple[Port, ...] = ()
     """Ports on the host's loopback that tasks may reach."""
     readable: Annotated[tuple[LocalPath, ...], OneOrMany] = ()
@@ -164,6 +169,11 @@ class SandboxSettings(Written):
     """The most that one task may write. Default: a task is stopped only if it is filling the disk."""
     processes: int | None = Field(None, ge=1)
     """The most processes that one command may have."""
+
+    @property
+    def is_filtered(self) -> bool:
+        """With no sandbox, `network` has no effect."""
+        return self.kind != "none" and self.network == "filtered"
 
 
 class DiskSettings(Written):

@@ -11,9 +11,7 @@ from treeyard.settings.schema import SandboxSettings
 from treeyard_queue.errors import InvalidInput, TreeyardError
 
 _LAST_RESORT = 'Or set sandbox.kind = "none", which gives agents all of this user\'s rights.'
-_NO_WAY_OUT = (
-    'Or set sandbox.network to "none" (no downloads, no model API) or "host" (no network isolation).'
-)
+_NO_WAY_OUT = 'Or set sandbox.network to "filtered", which does without.'
 _TUN = "/dev/net/tun"
 _UNREACHABLE_PATH = re.compile(
     r"bwrap: Can.t (find source|open source|mkdir|create file|make symlink|get type)"
@@ -69,6 +67,11 @@ def _advice(failure: str, machine: Machine) -> str:
         return f"This user may not open {_TUN}, which the private network needs: {fix}. {_NO_WAY_OUT}"
     if "bwrap: Unknown option" in failure:
         return "This bubblewrap is too old. Install 0.6 or later."
+    if "cannot make the filter's sockets" in failure:
+        return (
+            "The filter needs raw sockets in a network namespace of its own, which a security profile here forbids. "
+            'Allow them, or set sandbox.network = "private", which filters nothing.'
+        )
     if _UNREACHABLE_PATH.search(failure):
         return "Check that this user can reach that path, or take it out of sandbox.readable or sandbox.writable."
     if _REFUSED.search(failure):
@@ -88,8 +91,7 @@ def _allowing_namespaces(machine: Machine) -> str:
     if machine.container:
         return (
             "This is a container, and those forbid namespaces by default. Start it with `--security-opt "
-            "seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined "
-            f"--device {_TUN}`."
+            "seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined`."
         )
     return (
         "It needs user namespaces. Under systemd, leave RestrictNamespaces, ProtectKernelTunables, "

@@ -10,9 +10,12 @@ from pathlib import Path
 
 from treeyard.sandbox.bubblewrap import seccomp
 from treeyard.sandbox.bubblewrap.view import ViewEntry
+from treeyard.sandbox.filtering import own_names
 from treeyard.sandbox.host.shared_paths import Links, outermost
 from treeyard.sandbox.host.survey import HostSurvey
 from treeyard.sandbox.host.toolchains import under
+from treeyard.sandbox.keeper.plan import Plan
+from treeyard.sandbox.keeper.routes import NAMESERVER
 from treeyard.sandbox.protocol import Mount
 
 Option = str | bytes
@@ -42,8 +45,7 @@ def options(
     view: Sequence[ViewEntry],
     mounts: Sequence[Mount],
     env: Mapping[str, str],
-    *,
-    slirp: bool,
+    plan: Plan,
 ) -> Iterator[Option]:
     name, user, group = identity(host)
     yield from ("--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try")
@@ -65,8 +67,10 @@ def options(
         "/etc/passwd": _accounts(name, user, group),
         "/etc/group": f"root:x:0:\n{name}:x:{group}:\nnogroup:x:65534:\n".encode(),
         "/etc/nsswitch.conf": _NAME_SERVICES,
-        "/etc/hosts": _hosts(),
-        "/etc/resolv.conf": _resolver(slirp),
+        "/etc/hosts": _hosts(plan),
+        "/etc/resolv.conf": f"nameserver {NAMESERVER}\n".encode()
+        if plan.filtered
+        else _resolver(bool(plan.slirp)),
     }
     for file, content in files.items():
         yield from (*_PUBLIC, "--ro-bind-data" if under(Path(file), shown) else "--file", content, file)
@@ -156,11 +160,13 @@ def _accounts(name: str, user: int, group: int) -> bytes:
     return f"root:x:0:0::/root:/bin/sh\n{ours}nobody:x:65534:65534::/:/bin/false\n".encode()
 
 
-def _hosts() -> bytes:
+def _hosts(plan: Plan) -> bytes:
     known = b""
     with suppress(OSError):
         known = Path("/etc/hosts").read_bytes()
-    return f"127.0.0.1 localhost {socket.gethostname()}\n".encode() + known
+    return f"127.0.0.1 localhost {socket.gethostname()}\n".encode() + (
+        own_names(known, plan) if plan.filtered else known
+    )
 
 
 def _resolver(slirp: bool) -> bytes:

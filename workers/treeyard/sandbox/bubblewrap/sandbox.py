@@ -11,9 +11,10 @@ from treeyard.base.lease_guard import LeaseGuard
 from treeyard.sandbox import exposure
 from treeyard.sandbox.bubblewrap import diagnosis, view
 from treeyard.sandbox.bubblewrap.options import ROOT, TMP, identity, neighbours, options
+from treeyard.sandbox.filtering import Filtering
 from treeyard.sandbox.host.logins import LoginAdvice
 from treeyard.sandbox.host.survey import HostSurvey
-from treeyard.sandbox.protocol import Exit, Job, Mount, Output
+from treeyard.sandbox.protocol import Exit, Job, Mirrors, Mount, Output
 from treeyard.sandbox.runner import Runner, plan_for
 from treeyard.settings import Settings
 
@@ -29,6 +30,10 @@ class Bubblewrap:
     @property
     def owner(self) -> tuple[int, int]:
         return identity(self._host)[1:]
+
+    @property
+    def mirrors(self) -> Mirrors | None:
+        return self._filtering.mirrors if self._settings.sandbox.is_filtered else None
 
     def path_of(self, mount: Mount) -> Path:
         return ROOT / mount.name
@@ -63,7 +68,9 @@ class Bubblewrap:
         plan.bwrap = self._program("bwrap")
         plan.own_network = network != "host"
         plan.slirp = self._program("slirp4netns") if network == "private" else None
-        if job.network and plan.own_network:
+        if network == "filtered":
+            self._filtering.apply(plan, job)
+        elif job.network and plan.own_network:
             plan.host_ports = tuple({*exposure.forwarded_ports(self._settings), *job.host_ports})
         plan.overlays = tuple(
             (
@@ -79,15 +86,21 @@ class Bubblewrap:
         home = ROOT / "home" if "home" in names else TMP
         tmp = ROOT / "tmp" if "tmp" in names else TMP
         env = self._host.env_for(job, home, tmp)
+        if self._settings.sandbox.is_filtered:
+            env = self._filtering.without_proxies(env)
         shown = self._view if job.network else view.for_git(self._view)
         shown = [*shown, *neighbours(self._host.beside(job), shown)]
-        plan.options = tuple(options(self._host, shown, job.mounts, env, slirp=bool(plan.slirp)))
+        plan.options = tuple(options(self._host, shown, job.mounts, env, plan))
         advice = LoginAdvice(self._host.withheld, job, env, output)
         return advice.after(Runner(plan, job, guard, advice).run())
 
     @cached_property
     def _host(self) -> HostSurvey:
         return HostSurvey(self._settings)
+
+    @cached_property
+    def _filtering(self) -> Filtering:
+        return Filtering(self._settings, self._host)
 
     @cached_property
     def _view(self) -> list[view.ViewEntry]:

@@ -64,6 +64,15 @@ def withheld_logins(environ: Mapping[str, str]) -> Iterator[Withheld]:
             yield Withheld(tool, host, name, name, f"List {name} in the repo's setup_env.")
 
 
+def sources(environ: Mapping[str, str]) -> list[tuple[str, str]]:
+    """The variables that say where packages come from, without their logins."""
+    return [
+        (name.upper(), without_login(value))
+        for name, value in environ.items()
+        if value and _names_a_source(name)
+    ]
+
+
 def _names_a_source(name: str) -> bool:
     return name.upper() in _REGISTRIES | TOOL_FOLDERS or bool(_CARGO_INDEX.fullmatch(name))
 

@@ -33,8 +33,12 @@ _Pairs = Iterator[tuple[str, str]]
 
 
 class Registries:
-    def __init__(self, environ: Mapping[str, str], home: Path) -> None:
-        self._environ, self._home = environ, home
+    def __init__(self, environ: Mapping[str, str], home: Path, *, with_proxies: bool = True) -> None:
+        self._environ, self._home, self._with_proxies = environ, home, with_proxies
+        self.proxies: dict[str, str] = {}
+        """With their logins, under npm's names. Only if they are left out of the files."""
+        self.sources: list[tuple[str, str]] = []
+        """The other settings, each named with its tool, as in `npm registry`."""
         self._config = Path(environ.get("XDG_CONFIG_HOME") or home / ".config")
         self.withheld: list[Withheld] = []
         self.npm_variables: set[str] = set()
@@ -64,6 +68,7 @@ class Registries:
         for name, value in named.items():
             if scope := re.fullmatch(r"npm_config_(@[\w.-]+:registry)", name):
                 settings += f"{scope[1]} = {without_login(value)}\n"
+                self.sources.append((f"npm {scope[1]}", without_login(value)))
                 self._withhold("npm", scope[1], name, hosts_with_login(value))
         logins = ""
         for source in sources:
@@ -119,6 +124,17 @@ class Registries:
         for source in sources:
             with suppress(ValueError, configparser.Error):
                 settings |= {key: (source, value) for key, value in parse(_read(source))}
+        for key, (_, value) in list(settings.items()):
+            name = key.replace('"', "")
+            name = "default-index" if name == "index" and "default = true" in value else name
+            if not name.endswith("proxy"):
+                self.sources.append((f"{tool} {name}", without_login(value)))
+            elif not self._with_proxies:
+                del settings[key]
+                if (url := value.strip("\"'")) not in ("", "false", "null"):
+                    self.proxies.setdefault(
+                        name.removeprefix("http.").removeprefix("http-"), self._filled(url)
+                    )
         netrc = Path(self._environ.get("NETRC") or self._home / ".netrc")
         machines = re.findall(r"\bmachine\s+(\S+)", _read(netrc)) if tool in ("pip", "uv") else []
         for key, (source, value) in settings.items():
@@ -127,6 +143,9 @@ class Registries:
                 tool, key, str(netrc), [one for one in hosts_in(value) if one.partition(":")[0] in machines]
             )
         return "".join(f"{key} = {without_login(value)}\n" for key, (_, value) in settings.items())
+
+    def _filled(self, text: str) -> str:
+        return _VARIABLE.sub(lambda variable: self._environ.get(variable[1], ""), text)
 
     def _withhold(self, tool: str, key: str, source: str, hosts: list[str]) -> None:
         for host in hosts:

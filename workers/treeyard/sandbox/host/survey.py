@@ -32,19 +32,22 @@ class HostSurvey:
             self.tools.add_program(program)
         self.editables = editables(self.tools.pythons, self.checkouts)
         self.env = environment.inherited(settings, self.environ) | self.tools.env
-        self._registries = Registries(self.environ, self.homes[0])
-        for path in self._registries.paths:
+        self.registries = Registries(
+            self.environ, self.homes[0], with_proxies=not settings.sandbox.is_filtered
+        )
+        self.source_variables = environment.sources(self.environ)
+        for path in self.registries.paths:
             self.tools.add(path)
         self.withheld = (
-            *dict.fromkeys(self._registries.withheld),
+            *dict.fromkeys(self.registries.withheld),
             *environment.withheld_logins(self.environ),
         )
-        self._home_files = self._registries.files | self.tools.home_files
+        self._home_files = self.registries.files | self.tools.home_files
         self._settings = settings
 
     def env_for(self, job: Job, home: Path, tmp: Path) -> dict[str, str]:
         env = environment.for_command(self._settings, self.env, job.env, home, tmp)
-        if self._registries.npm_variables & env.keys():
+        if self.registries.npm_variables & env.keys():
             return {"NPM_CONFIG_GLOBALCONFIG": str(home / NPM_LOGINS), **env}
         return env
 

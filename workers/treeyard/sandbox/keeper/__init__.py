@@ -6,5 +6,6 @@ nothing of Treeyard's, and none of the standard modules that are slow to load (`
 
 The worker sends a plan over a socket, and later one byte to end the command. End of file there means
 that the worker is dead. The keeper answers with lines: `group PID`, `suspended TIME`, `resumed TIME`,
-`limit TEXT`, `status N`, and `gone` once nothing of the command is left.
+`limit TEXT`, `status N`, and `gone` once nothing of the command is left. The filter adds `asking`,
+`reached HOST PORT`, `refused HOST PORT WHY` and `unreachable HOST PORT TEXT`. If it dies, the keeper says `cut_off`.
 """

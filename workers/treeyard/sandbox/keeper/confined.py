@@ -1,7 +1,8 @@
 """Keeps a command under bubblewrap.
 
 keeper               new user, mount and network namespaces; holds the overlays and the locks
-|- slirp4netns       on the host's network
+|- filter            on the host's network, if the command's is filtered
+|- slirp4netns       on the host's network, if the command's is private
 |- relay             on the host's network, if there are host ports
 `- watchdog          process 1 of a new PID namespace: when it dies, the kernel ends all below
    `- bubblewrap     namespaces of its own again, in which the command has no rights over ours
@@ -72,6 +73,8 @@ def keep(plan: Plan) -> None:
             mounts.fresh_proc()
             Watchdog(plan, Namespace(plan, network, gate)).run()
         os._exit(0)
+    os.close(orphaned)
+    network.attend(alive)
     # Process 1 can be collected only once its namespace is empty.
     os.waitpid(watchdog, 0)
     network.stop()

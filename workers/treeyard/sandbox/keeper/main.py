@@ -10,7 +10,7 @@ def main(channel: int) -> None:
     try:
         plan = Plan.receive(channel)
         put_first_in_line()
-        for descriptor in (channel, *plan.locks):
+        for descriptor in filter(None, (channel, plan.registries, *plan.locks)):
             os.set_inheritable(descriptor, False)
         if plan.bwrap:
             from .confined import keep

@@ -3,10 +3,11 @@
 import _socket
 import fcntl
 import os
+import resource
 import select
 import struct
 
-from . import kernel
+from . import kernel, routes
 from .kernel import signal
 from .plan import Plan
 
@@ -15,10 +16,6 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
 _SET_INTERFACE_FLAGS, _UP = 0x8914, 1
-_NEW_ROUTE, _REQUEST_CREATE_ACKNOWLEDGE = 24, 0x405
-_MAIN_TABLE, _STATIC, _UNREACHABLE, _DESTINATION = 254, 4, 7, 1
-_CLOSED = (("169.254.0.0", 16), ("100.100.100.200", 32))
-"""Link-local addresses, where clouds hand out the machine's credentials, and Alibaba's address for that."""
 _PATIENCE_MS = 20_000
 
 
@@ -33,6 +30,12 @@ class Network:
 
             self.relay = relay.Relay(plan.host_ports)
             self._fork(self.relay.serve)
+        if plan.filtered:
+            from . import way_out
+
+            self.way_out = way_out.WayOut(plan)
+            self._fork(self.way_out.serve, reports=True)
+            self.way_out.outside.close()
         if plan.slirp:
             self.entered, self.announce = os.pipe()
             self.up, self.announce_up = os.pipe()
@@ -47,8 +50,10 @@ class Network:
             control = _socket.socket(_socket.AF_INET, _socket.SOCK_DGRAM)
             fcntl.ioctl(control.fileno(), _SET_INTERFACE_FLAGS, struct.pack("16sH22x", b"lo", _UP))
         if self.plan.slirp:
-            for address, prefix in _CLOSED:
-                _close_route(address, prefix)
+            for address, prefix in routes.CLOSED:
+                routes.close(address, prefix)
+        if self.plan.filtered:
+            self.way_out.open()
         if self.plan.host_ports:
             self.relay.listen()
 
@@ -59,6 +64,11 @@ class Network:
             if not (answer.poll(_PATIENCE_MS) and os.read(self.up, 1)):
                 raise OSError("slirp4netns did not start")
 
+    def attend(self, pipe: int) -> None:
+        """Do what the filter needs done in the namespace, for as long as anyone can read from `pipe`."""
+        if self.plan.filtered:
+            self.way_out.make_listeners(pipe)
+
     def stop(self) -> None:
         for pid in self.outside:
             os.kill(pid, signal.SIGKILL)
@@ -68,14 +78,16 @@ class Network:
         for pid in self.outside:
             os.waitpid(pid, 0)
 
-    def _fork(self, work: "Callable[[], None]") -> None:
+    def _fork(self, work: "Callable[[], None]", *, reports: bool = False) -> None:
         keeper = os.getpid()
         if pid := os.fork():
             self.outside.append(pid)
             return
         kernel.prctl(kernel.SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
-        for descriptor in (self.plan.channel, *self.plan.locks):
+        for descriptor in self.plan.locks if reports else (self.plan.channel, *self.plan.locks):
             os.close(descriptor)
+        most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         if os.getppid() == keeper:
             work()
@@ -87,13 +99,3 @@ class Network:
         options = ["--configure", "--mtu=65520", "--disable-host-loopback", "--enable-seccomp"]
         argv = ["slirp4netns", *options, f"--ready-fd={self.announce_up}", str(os.getppid()), "tap0"]
         os.execv(str(self.plan.slirp), argv)
-
-
-def _close_route(address: str, prefix: int) -> None:
-    route = struct.pack("8BI", _socket.AF_INET, prefix, 0, 0, _MAIN_TABLE, _STATIC, 0, _UNREACHABLE, 0)
-    route += struct.pack("HH4s", 8, _DESTINATION, _socket.inet_aton(address))
-    header = struct.pack("IHHII", 16 + len(route), _NEW_ROUTE, _REQUEST_CREATE_ACKNOWLEDGE, 1, 0)
-    link = _socket.socket(_socket.AF_NETLINK, _socket.SOCK_RAW, _socket.NETLINK_ROUTE)
-    link.send(header + route)
-    if error := struct.unpack_from("i", link.recv(4096), 16)[0]:
-        raise OSError(f"cannot close the route to {address}: {os.strerror(-error)}")

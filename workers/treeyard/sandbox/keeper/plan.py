@@ -32,6 +32,18 @@ class Plan:
     slirp: str | None = None
     host_ports: tuple[int, ...] = ()
 
+    filtered: bool = False
+    listed: tuple[str, ...] = ()
+    """Hosts that the operator named. They may have private addresses."""
+    internet: bool = False
+    """Whether every public address is allowed."""
+    proxies: tuple[tuple[str, str], ...] = ()
+    """The host's, under the keys `http`, `https` and `no`."""
+    registries: int | None = None
+    """A pipe that gives one line of further hosts, once the filter has reported `asking`."""
+    libraries: str = ""
+    """The folder that has `h11`."""
+
     def encode(self) -> bytes:
         body = marshal.dumps(vars(self))
         return len(body).to_bytes(4, "big") + body

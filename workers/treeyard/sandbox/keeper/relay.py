@@ -6,9 +6,11 @@ import os
 import struct
 import time
 
+from .carry import join
+
 _LOOPBACKS = ((_socket.AF_INET, "127.0.0.1"), (_socket.AF_INET6, "::1"))
 _MOST_CONNECTIONS = 400
-"""Further ones wait to be accepted. Each takes two of the usual 1,024 descriptors."""
+"""Further ones wait to be accepted."""
 
 
 class Relay:
@@ -21,12 +23,12 @@ class Relay:
 
     def listen(self) -> None:
         for port in self.ports:
-            for processes, address in _LOOPBACKS:
+            for family, address in _LOOPBACKS:
                 try:
-                    listener = _socket.socket(processes)
+                    listener = _socket.socket(family)
                     listener.bind((address, port))
                 except OSError:
-                    if processes == _socket.AF_INET6:
+                    if family == _socket.AF_INET6:
                         continue
                     raise
                 listener.listen(1024)
@@ -54,45 +56,15 @@ class Relay:
             time.sleep(0.01)
 
     def _carry(self, descriptor: int, port: int) -> None:
-        for processes, address in _LOOPBACKS:
+        for family, address in _LOOPBACKS:
             try:
-                server = _socket.socket(processes)
+                server = _socket.socket(family)
                 server.connect((address, port))
             except OSError:
                 continue
             client = _socket.socket(fileno=descriptor)
-            _join(client, server)
+            join(client, server)
             client.detach()
             break
         self.open.discard(descriptor)
         os.close(descriptor)
-
-
-def _join(client: _socket.socket, server: _socket.socket) -> None:
-    answered = _thread.allocate_lock()
-    answered.acquire()
-
-    def answer() -> None:
-        _copy(server, client)
-        answered.release()
-
-    _thread.start_new_thread(answer, ())
-    _copy(client, server)
-    answered.acquire()
-
-
-def _copy(source: _socket.socket, sink: _socket.socket) -> None:
-    try:
-        sink.setsockopt(_socket.IPPROTO_TCP, _socket.TCP_NODELAY, 1)
-        while data := source.recv(1 << 16):
-            sink.sendall(data)
-    except OSError:
-        _shut(sink, _socket.SHUT_RDWR)
-    _shut(sink, _socket.SHUT_WR)
-
-
-def _shut(connection: _socket.socket, how: int) -> None:
-    try:
-        connection.shutdown(how)
-    except OSError:
-        return

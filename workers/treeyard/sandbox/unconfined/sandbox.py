@@ -22,6 +22,7 @@ from treeyard_queue.errors import InvalidInput
 class Unconfined:
     fixed_paths = False
     overlays = False
+    mirrors = None
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings

@@ -1,0 +1,171 @@
+"""The package registries of a repo, as this host has learned them. A filtered network allows these.
+
+Everything here comes from the operator or from the target. Nothing that a task wrote has a say until it lands.
+"""
+
+import hashlib
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from treeyard.base.locks import hold
+from treeyard.base.stored import Stored
+from treeyard.ecosystems.known import is_input
+from treeyard.ecosystems.registries import DEFAULTS, download_urls, is_the_projects, names_registries
+from treeyard.git.mirror import TARGET_REF
+from treeyard.git.objects import read_objects
+from treeyard.git.repository import split_nul
+from treeyard.sandbox.host.uploads import may_take_uploads
+from treeyard.settings.hosts import entry_of_url, place_of
+from treeyard.workspace.context import RepoContext
+
+_MOST_FILES = 2000
+_MOST_BYTES = 256 * 2**20
+_REMEMBERED_FOR = 60 * 86400
+"""Twice the life of the download caches, which spare `setup` from going to a host that it still needs."""
+_GIT_PORTS = (":22", ":9418")
+
+
+@dataclass(frozen=True)
+class Registry:
+    host: str
+    """Spelled as in `sandbox.allow_hosts`."""
+    source: str
+    """What it was learned from."""
+    allowed: bool = True
+    """False for a forge or a storage service, which is only offered for `allow_hosts`."""
+
+
+class InLockfiles(Stored):
+    expendable = True
+
+    commit: str = ""
+    blobs: str = ""
+    """A digest of the files that were read."""
+    tools: tuple[str, ...] = ()
+    hosts: dict[str, str] = {}
+    """Each with a file that names it."""
+    forges: tuple[str, ...] = ()
+    """Those of them that a dependency is cloned from."""
+
+
+class UsedBySetup(Stored):
+    expendable = True
+
+    commands: str = ""
+    """A digest of `setup` and `warm`. What other commands used is forgotten."""
+    hosts: dict[str, float] = {}
+    """Each with the time at which it was last used."""
+
+
+def registries_of(context: RepoContext) -> list[Registry]:
+    """Empty unless the network is filtered."""
+    found: dict[str, Registry] = {}
+    for registry in _all(context):
+        found.setdefault(registry.host, registry)
+    return list(found.values())
+
+
+def allowed_registries(context: RepoContext) -> list[str]:
+    return [registry.host for registry in registries_of(context) if registry.allowed]
+
+
+def has_seen_setup(context: RepoContext) -> bool:
+    return _used_by_setup(context) is not None
+
+
+def note_setup(context: RepoContext, reached: Iterable[str]) -> None:
+    """Only for a run of `setup` or `warm` on a commit of the target, in a workspace that no agent has touched."""
+    if not context.settings.sandbox.is_filtered:
+        return
+    with hold(_setup_file(context).with_suffix(".held")):
+        now, before = time.time(), _used_by_setup(context) or UsedBySetup()
+        hosts = {host: used for host, used in before.hosts.items() if now - used < _REMEMBERED_FOR}
+        UsedBySetup(commands=_commands(context), hosts=hosts | dict.fromkeys(reached, now)).save(
+            _setup_file(context)
+        )
+
+
+def _all(context: RepoContext) -> Iterator[Registry]:
+    if not (mirrors := context.sandbox.mirrors):
+        return
+    for host, setting in mirrors.hosts.items():
+        yield Registry(host, setting)
+    for host, setting in mirrors.offered.items():
+        yield Registry(host, setting, allowed=False)
+    locked, used = _in_lockfiles(context), _used_by_setup(context) or UsedBySetup()
+    learned = dict.fromkeys(used.hosts, "setup on the target") | locked.hosts
+    for default in DEFAULTS:
+        # One host of a registry may send the tool on to the other.
+        named = any(host in mirrors.hosts or host in learned for host in default.hosts)
+        if default.tool in locked.tools and (named or not default.is_replaced(mirrors.settings)):
+            yield from (Registry(host, f"{default.tool}'s default") for host in default.hosts)
+    forges = {*locked.forges, _forge_of(context.repo.url)}
+    forges |= {host.partition(":")[0] for host in learned if host.endswith(_GIT_PORTS)}
+    for host, source in learned.items():
+        name = host.partition(":")[0]
+        yield Registry(host, source, allowed=name not in forges and not may_take_uploads(name))
+
+
+def _forge_of(url: str) -> str:
+    """Of a URL, or of git's `user@host:path`."""
+    return place[0] if (place := place_of(url)) else url.partition(":")[0].rpartition("@")[2].lower()
+
+
+def _in_lockfiles(context: RepoContext) -> InLockfiles:
+    git, file = context.mirror.git, context.mirror.path / "lockfile-hosts.json"
+    known = InLockfiles.load(file) or InLockfiles()
+    commit = git.attempt("rev-parse", "--verify", "--quiet", TARGET_REF).text
+    if commit in ("", known.commit):
+        return known
+    rows = (row.partition("\t") for row in split_nul(git("ls-tree", "-r", "-l", "-z", commit).stdout))
+    files = {path: facts.split() for facts, _, path in rows if is_input(path) and is_the_projects(path)}
+    blobs = hashlib.sha256(ascii(files).encode()).hexdigest()
+    if blobs != known.blobs:
+        known = _read(context, files).but(blobs=blobs)
+    with suppress(OSError):
+        known.but(commit=commit).save(file)
+    return known
+
+
+def _read(context: RepoContext, files: dict[str, list[str]]) -> InLockfiles:
+    """`files` has the mode, kind, object and size of each. Those nearest the root are read first."""
+    chosen: dict[str, str] = {}
+    room = _MOST_BYTES
+    for path in sorted(filter(names_registries, files), key=lambda path: path.count("/"))[:_MOST_FILES]:
+        mode, _, blob, size = files[path]
+        if mode.startswith("100") and int(size) <= room:
+            chosen[path], room = blob, room - int(size)
+    hosts: dict[str, str] = {}
+    forges = set()
+    for path, content in zip(chosen, read_objects(context.mirror.git, [*chosen.values()]), strict=True):
+        sites = {
+            ("/".join(url.split("/", 3)[:3]), _is_of_git(url)) for url in download_urls(path, content or b"")
+        }
+        for site, is_git in sorted(sites):
+            if host := entry_of_url(site):
+                hosts.setdefault(host, path)
+                forges |= {host.partition(":")[0]} if is_git else set()
+    tools = tuple(default.tool for default in DEFAULTS if any(map(default.is_used_by, files)))
+    return InLockfiles(tools=tools, hosts=hosts, forges=tuple(sorted(forges)))
+
+
+def _is_of_git(url: str) -> bool:
+    """Cargo's `registry+` is an index that git clones."""
+    return url.startswith(("git+", "git:", "ssh:", "registry+")) or url.partition("#")[0].endswith(".git")
+
+
+def _used_by_setup(context: RepoContext) -> UsedBySetup | None:
+    found = UsedBySetup.load(_setup_file(context))
+    return found if found and found.commands == _commands(context) else None
+
+
+def _setup_file(context: RepoContext) -> Path:
+    """Two repos of a config may share a mirror."""
+    return context.mirror.path / f"setup-hosts-{context.name}.json"
+
+
+def _commands(context: RepoContext) -> str:
+    return hashlib.sha256(ascii((context.repo.setup, context.repo.warm)).encode()).hexdigest()[:16]
