@@ -24,7 +24,7 @@ COMMANDS = {
     "npm": "echo {} >package.json && npm install --no-audit leaf && cat node_modules/leaf/proof",
     "pnpm": "echo {} >package.json && pnpm add leaf && cat node_modules/leaf/proof",
     "pip": "pip install --disable-pip-version-check --target here leaf && cat here/proof",
-    "uv": "uv pip install --native-tls --target here leaf && cat here/proof",
+    "uv": "uv pip install --target here leaf && cat here/proof",
     "cargo": "cargo init -q --name app && echo 'leaf = \"1\"' >>Cargo.toml && cargo fetch && "
     "cat ~/.cargo/registry/src/*/leaf*/proof",
     "git": f"git clone -q {URL}/leaf.git && cat leaf/proof",
@@ -82,18 +82,18 @@ def publish(files, source):
 def test_a_tool_reaches_the_operators_mirror(internet, tmp_path, programs, tool, behind_a_proxy):
     publish(internet.files, tmp_path / "leaf")
     os.environ["HOME"] = str(home := tmp_path / "operator")
+    # Behind the proxy, the host itself cannot look the name up.
+    internet.site(*[HOST] * (not behind_a_proxy), ports=(443,))
     write(home, {
-        ".npmrc": f"registry={URL}/npm/\n",
+        ".npmrc": f"registry={URL}/npm/\ncafile={os.environ['SSL_CERT_FILE']}\n",
         ".config/pip/pip.conf": f"[global]\nindex-url = {URL}/simple/\n",
         ".config/uv/uv.toml": f'[[index]]\nurl = "{URL}/simple/"\ndefault = true\n',
         ".cargo/config.toml": f'source.crates-io.replace-with = "m"\nsource.m.registry = "sparse+{URL}/cargo/"\n',
     })  # fmt: skip
-    # Behind the proxy, the host itself cannot look the name up.
-    internet.site(*[HOST] * (not behind_a_proxy), ports=(443,))
     if behind_a_proxy:
         os.environ["HTTPS_PROXY"] = internet.proxy()
-    ran = SandboxHarness(tmp_path, network="filtered").run(f"env; grep -rs . ~; {COMMANDS[tool]}")
-    assert ran.text.strip().endswith("arrived"), ran.text[-2000:]
+    ran = SandboxHarness(tmp_path, network="filtered").run(f"env; grep -rs . ~; {COMMANDS[tool]}", timeout=30)
+    assert ran.text.split()[-1] == "arrived", ran.text[-1000:]
     assert (ran.exit.reached, ran.exit.refused) == ((HOST,), ())
     assert bool(internet.proxied) is behind_a_proxy
     assert LOGIN[-6:] not in ran.text

@@ -10,10 +10,10 @@ from pathlib import Path
 from treeyard.sandbox import exposure
 from treeyard.sandbox.host.proxies import VARIABLES, place_of_proxy, proxies_of
 from treeyard.sandbox.host.survey import HostSurvey
-from treeyard.sandbox.host.uploads import takes_uploads
 from treeyard.sandbox.keeper.filter.rules import Hosts
 from treeyard.sandbox.keeper.plan import Plan
 from treeyard.sandbox.protocol import Job, Mirrors
+from treeyard.sandbox.uploads import takes_uploads
 from treeyard.settings import Settings
 from treeyard.settings.hosts import entry_of_url, host_entry, is_loopback, place_of
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from treeyard.base.masking import MASK
-from treeyard.sandbox.host.uploads import takes_uploads
+from treeyard.sandbox.uploads import takes_uploads
 from treeyard.settings.hosts import entry_for
 
 _WHY = {

@@ -17,7 +17,7 @@ from treeyard.ecosystems.registries import DEFAULTS, download_urls, is_the_proje
 from treeyard.git.mirror import TARGET_REF
 from treeyard.git.objects import read_objects
 from treeyard.git.repository import split_nul
-from treeyard.sandbox.host.uploads import may_take_uploads
+from treeyard.sandbox.uploads import may_take_uploads
 from treeyard.settings.hosts import entry_of_url, place_of
 from treeyard.workspace.context import RepoContext
 
