@@ -1,4 +1,4 @@
-"""The git bundles in which a person's commits wait for a worker. See gitformat-bundle(5)."""
+"""The git bundles in which commits travel between hosts. See gitformat-bundle(5)."""
 
 import base64
 import re
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from treeyard_queue import keys
 from treeyard_queue.errors import InvalidInput
+from treeyard_queue.exchanges import Exchange, settled
 from treeyard_queue.limits import MAX_BUNDLE_BYTES
 from treeyard_queue.store import Store
 
@@ -40,12 +41,15 @@ class Bundle:
         needs = "".join(f"-{commit}\n" for commit in self.prerequisites)
         return f"# {version}\n{needs}{self.tip} HEAD\n\n".encode() + self.pack
 
-    def parts(self) -> list[str]:
-        """As Redis stores it, in pieces that no script takes long over."""
-        data = bytes(self)
-        return [
-            base64.b64encode(data[at : at + _PART_BYTES]).decode() for at in range(0, len(data), _PART_BYTES)
-        ]
+
+def stage(name: str, bundle: Bundle) -> Exchange[int]:
+    """Store it for a few minutes, in pieces that no script takes long over. Returns how many there are."""
+    data = bytes(bundle)
+    starts = range(0, len(data), _PART_BYTES)
+    for number, start in enumerate(starts):
+        text = base64.b64encode(data[start : start + _PART_BYTES]).decode()
+        yield from settled("bundle_part", dict, bundle=name, part=number, text=text)
+    return len(starts)
 
 
 def check_size(pack_bytes: int) -> None:

@@ -3,7 +3,7 @@
 import secrets
 
 from treeyard_queue import batches, requests
-from treeyard_queue.bundles import Bundle
+from treeyard_queue.bundles import Bundle, stage
 from treeyard_queue.contract import Contract
 from treeyard_queue.errors import InvalidInput
 from treeyard_queue.exchanges import Exchange, settled
@@ -26,10 +26,8 @@ def submit(contract: Contract, bundle: bytes, *, routed: bool) -> Exchange[Task]
     earlier = [task.contract for task in (yield from requests.get([contract.id], missing_ok=True))]
     allow = _more_allowed(contract, earlier[0]) if earlier and earlier[0] else []
     entry = batches.entries_for([contract])[0] | {"no_agent": contract.agent is None}
-    parts = commits.parts()
-    for number, text in enumerate(parts):
-        yield from settled("bundle_part", dict, bundle=name, part=number, text=text)
-    work = {"bundle": name, "parts": len(parts), "commit": commits.tip, "allow": allow or None}
+    parts = yield from stage(name, commits)
+    work = {"bundle": name, "parts": parts, "commit": commits.tip, "allow": allow or None}
     return (yield from settled("submit", Task.from_record, once=True, contract=entry, routed=routed, **work))
 
 

@@ -1,8 +1,11 @@
 """`checkout`: a task's work as a branch of the person's clone."""
 
+import shutil
+
 import pytest
 
 from tests.support.repos import git, make_repo, write
+from tests.support.waiting import until
 from tests.takeover.conftest import by_hand, failed
 from treeyard.base.locks import try_lock
 
@@ -90,6 +93,22 @@ def test_from_another_host_it_takes_the_candidate_or_says_what_to_do(
     assert git(yard.checkout, "show", "treeyard/t:b.txt") == "good"
     monkeypatch.chdir(make_repo(tmp_path / "unrelated"))
     assert "not a clone of app" in laptop.cli("checkout", "t", status=2).stderr
+
+
+@pytest.mark.slow
+def test_a_live_host_sends_the_files_of_its_workspace(make_yard, make, redis_url):
+    laptop = make()
+    server = make_yard(name="server", repo=laptop.config["repos"]["app"], redis_url=redis_url, workers=1)
+    server.up()
+    failed(server, script=r"printf '\0\1' > new.bin; exit 1")
+    until(lambda: any("maintenance" in worker.queues for worker in server.client.status().workers))
+    made = laptop.json("checkout", "t")
+    assert (made["source"], made["warnings"]) == ("workspace", [])
+    assert git(laptop.checkout, "show", "treeyard/t:new.bin") == "\0\1"
+
+    shutil.rmtree(server.home / "workspaces/t")
+    assert "it no longer has them" in laptop.cli("checkout", "t", status=1).stderr
+    assert not server.client.store.redis.keys("treeyard:bundle:*")
 
 
 @pytest.mark.slow

@@ -1,4 +1,4 @@
--- One piece of the commits that are about to be submitted. They expire if their client dies.
+-- One piece of a git bundle. It expires unless a task takes it up.
 
 local refused = lack_of_room(1, 2 * #A.text)
 if refused then

@@ -20,13 +20,14 @@ from treeyard.pipeline import run_task
 from treeyard.sandbox import Sandbox
 from treeyard.settings import Settings
 from treeyard.sweep import run_sweep
+from treeyard.takeover.latest_work import export_work
 from treeyard.workspace import RepoContext
 from treeyard_queue.claims import Claim
 from treeyard_queue.errors import LeaseLost
 from treeyard_queue.store import Store
 from treeyard_queue.sweeps import SweepClaim
 
-NAMES = ("task", "sweep", "duty")
+NAMES = ("task", "sweep", "duty", "export")
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,9 @@ class Jobs:
             result = "done"
         finally:
             self.store.count("maintenance_runs", duty=name, result=result)
+
+    def export(self, task_id: str, name: str) -> None:
+        export_work(self.settings, self.store, self.sandbox, task_id, name)
 
     @property
     def _patient(self) -> Store:

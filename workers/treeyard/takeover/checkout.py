@@ -3,50 +3,27 @@
 No file of theirs is touched. Switching to the branch is left to them, since that can run hooks which it holds.
 """
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Literal
 
-from treeyard.base.lease_guard import LeaseGuard
-from treeyard.base.locks import try_lock
 from treeyard.base.tree import open_file
 from treeyard.gates.scope import protected_paths, protected_patterns
 from treeyard.git import lfs
 from treeyard.git.lfs_pointers import pointers_added
 from treeyard.git.mirror import Mirror
 from treeyard.git.objects import changes_between
-from treeyard.git.quarantine import Quarantine
-from treeyard.pipeline.journal import current_journal
-from treeyard.pipeline.submission import bundle_of
-from treeyard.sandbox import open_sandbox
 from treeyard.settings import Settings
 from treeyard.takeover.clone import Clone
-from treeyard.takeover.snapshot import snapshot
-from treeyard.takeover.visit import elsewhere, finish_what_was_left, no_work, patch_advice
-from treeyard.workspace import RepoContext, Workspace
-from treeyard.workspace.lifecycle import held
+from treeyard.takeover.latest_work import Source, Work, latest_work
+from treeyard.takeover.visit import no_work
 from treeyard_queue import InvalidInput, Task, TreeyardError
 from treeyard_queue.store import Store
 
-Source = Literal["workspace", "candidate", "submission"]
 _COPY = """
 git for-each-ref --format='^%(objectname)' refs/heads refs/remotes | { echo "$1"; cat; } |
     git pack-objects -q --revs --non-empty "$2/objects/pack/pack"
 """
-
-
-@dataclass(frozen=True)
-class Work:
-    source: Source
-    base: str
-    commit: str
-    objects: Path
-    git_dirs: tuple[Path, ...] = ()
-    """Where the content of its files in Git LFS may be."""
-    warnings: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -76,7 +53,7 @@ def check_out_task(
     if branch.startswith("-") or not clone.git.attempt("check-ref-format", f"refs/heads/{branch}").ok:
         raise InvalidInput("bad_usage", f"--branch: {branch[:80]!r} is not a name that git allows.")
     mirror = Mirror.of(settings.state, repo)
-    with _latest_work(settings, store, task, mirror) as work:
+    with latest_work(settings, store, task, mirror) as work:
         if not clone.shares_history(work.base, work.objects):
             message = f"The repo at {clone.git.path} is not a clone of {task.repo}. Run this in one."
             raise InvalidInput("not_a_repo", message)
@@ -91,56 +68,6 @@ def check_out_task(
     return CheckedOut(
         task.id, branch, work.commit, work.base, work.source, len(changes), protected, work.warnings
     )
-
-
-@contextmanager
-def _latest_work(settings: Settings, store: Store, task: Task, mirror: Mirror) -> Iterator[Work]:
-    away = bool(task.workspace) and task.host != settings.state.host
-    with ExitStack() as stack:
-        if not away and (work := _from_workspace(stack, settings, task)):
-            yield work
-            return
-        if task.state in ("landed", "published"):
-            raise no_work(task)
-        tip, warnings = mirror.fetch_target(), []
-        if away and (task.stays or task.state not in ("review", "merging")):
-            warnings = [f"Host {task.host} may have later work. For that, run this command there."]
-        if task.candidate and task.base and mirror.fetch_candidate(task.id, task.candidate):
-            yield Work("candidate", task.base, task.candidate, mirror.objects, warnings=warnings)
-        elif task.submission:
-            folder, bundle = Path(stack.enter_context(TemporaryDirectory())), bundle_of(store, task)
-            (folder / "pack").write_bytes(bundle.pack)
-            quarantine = Quarantine(mirror, folder / "quarantine")
-            quarantine.admit(folder / "pack", bundle.tip)
-            base = quarantine.git("merge-base", tip, bundle.tip).text
-            yield Work("submission", base, bundle.tip, quarantine.folder, warnings=warnings)
-        else:
-            raise elsewhere(task, "checkout", patch_advice(task)) if away else no_work(task)
-
-
-def _from_workspace(stack: ExitStack, settings: Settings, task: Task) -> Work | None:
-    root, guard = settings.state.workspaces / task.id, LeaseGuard()
-    if task.repo not in settings.repos | settings.former_names or not root.exists():
-        return None
-    context = RepoContext(settings, task.repo or "", open_sandbox(settings))
-    lock = try_lock(context.home, root)
-    workspace = (
-        stack.enter_context(held(context, root, guard, lock)) if lock else Workspace(context, root, guard)
-    )
-    if not (journal := current_journal(root, task)):
-        return None
-    if lock:
-        finish_what_was_left(workspace, task, journal)
-    elif journal.moving:
-        raise TreeyardError("in_use", f"{task.id} is being rebased. Try again in a moment.")
-    taken = stack.enter_context(snapshot(workspace, task, journal.onto))
-    warnings = {
-        "The workspace is in use, so these are its files as they stood just now.": not lock,
-        f"A rebase left conflicts in: {', '.join(journal.conflicts[:20])}.": journal.conflicts,
-        f"Git said: {taken.warnings}": taken.warnings,
-    }
-    said = [warning for warning, applies in warnings.items() if applies]
-    return Work("workspace", journal.onto, taken.commit, taken.quarantine.folder, taken.git_dirs, said)
 
 
 def _replaceable(clone: Clone, task: Task, branch: str, commit: str) -> str:

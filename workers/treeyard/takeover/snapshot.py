@@ -22,7 +22,9 @@ _SCRIPT = Path(__file__).with_suffix(".sh").read_text()
 
 @dataclass(frozen=True)
 class Snapshot:
+    base: str
     commit: str
+    pack: Path
     quarantine: Quarantine
     git_dirs: tuple[Path, ...]
     """Those that may have the content of its files in Git LFS. A sandbox has written to them."""
@@ -47,7 +49,8 @@ def snapshot(workspace: Workspace, task: Task, onto: str) -> Iterator[Snapshot]:
                 commit = result.read(64).decode(errors="replace").strip()
             quarantine = Quarantine(context.mirror, folder / "quarantine")
             quarantine.admit(out.source / "pack", commit)
-            yield Snapshot(commit, quarantine, (out.source / "git", workspace.root / "git"), warnings)
+            git_dirs = (out.source / "git", workspace.root / "git")
+            yield Snapshot(onto, commit, out.source / "pack", quarantine, git_dirs, warnings)
         finally:
             delete(home.scratch, folder.name)
 

@@ -4,11 +4,12 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from treeyard.agents import Outcome
 from treeyard.base.boot import this_boot
 from treeyard.base.lease_guard import LeaseGuard
 from treeyard.base.locks import Lock, try_lock, wait_for_lock
 from treeyard.pipeline.conflicts import note_conflicts
-from treeyard.pipeline.journal import JOURNAL, Journal
+from treeyard.pipeline.journal import JOURNAL, AgentRun, Journal
 from treeyard.pipeline.provision import follow_repo
 from treeyard.pipeline.submission import unpack
 from treeyard.templates.install import undo_unfinished_setup
@@ -72,6 +73,8 @@ def rebuild(workspace: Workspace, task: Task, store: Store) -> Journal:
         journal.candidates = [task.candidate]
         if mirror.fetch_candidate(task.id, task.candidate):
             journal.moving = task.base, task.candidate
+            if task.state in ("review", "merging"):
+                journal.run = AgentRun(id="", round=task.round, outcome=Outcome("done"))
     if not (journal.moving or task.commit_message):
         raise no_work(task)
     if workspace.exists:
