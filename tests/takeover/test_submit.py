@@ -166,6 +166,18 @@ def test_commits_that_were_rewound_away_do_not_come_back(yard):
 
 
 @pytest.mark.slow
+def test_other_commits_under_a_forgotten_id_do_not_look_landed(yard):
+    for text in ("first", "second"):
+        yard.client.store.redis.flushall()
+        yard.save()
+        git(yard.checkout, "pull", "-q", "--rebase", "origin", "main")
+        by_hand(yard.checkout, {"a.txt": f"{text}\n"})
+        yard.cli("submit", "--id", "t")
+        yard.wait("t")
+        assert yard.show("a.txt") == text
+
+
+@pytest.mark.slow
 def test_a_program_submits_what_git_bundle_prints(yard):
     by_hand(yard.checkout, {"a.txt": "one\ntwo\nthree\nfour\n"})
     argv = ["git", "bundle", "create", "-q", "-", "HEAD^..HEAD"]

@@ -23,7 +23,7 @@ from treeyard_queue.model import nearest
 _PACK = """printf '%s\\n^%s\\n' "$1" "$2" | git pack-objects -q --revs --stdout >"$3" """
 _FOR_AN_AGENT = (
     "A person has written this change, and it is in your worktree. "
-    "Mend what keeps it from landing, and keep its intent. Its commits say:"
+    "Mend what keeps it from landing, and keep its intent. Its commits, up to {}, say:"
 )
 
 
@@ -39,7 +39,9 @@ class Commits:
 
     @property
     def prompt(self) -> str:
-        return "\n\n".join([self.subject, _FOR_AN_AGENT, *self.messages])[:MAX_FEEDBACK_CHARS]
+        """It names the commit, so that other commits with the same id and messages never look landed."""
+        parts = [self.subject, _FOR_AN_AGENT.format(self.bundle.tip), *self.messages]
+        return "\n\n".join(parts)[:MAX_FEEDBACK_CHARS]
 
 
 def repo_name(settings: Settings, clone: Clone, given: str | None) -> str | None:
