@@ -120,7 +120,7 @@ def _summed_up(tasks: Sequence[Task], left_out: Counter[str], earlier_failed: in
 def _entry(task: Task) -> Entry:
     return Entry(
         **task.model_dump(include={"id", "title", "state", "repo", "agent", "commit", "usage"}),
-        note=one_line(task.reason.message if task.reason else "", 300),
+        note=one_line(task.reason.message if task.reason else task.answer or "", 300),
         next=next_steps(task),
     )
 

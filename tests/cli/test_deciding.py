@@ -49,6 +49,18 @@ def test_retrying_the_queued_passes_over_those_that_have_no_wait_to_end(treeyard
     assert [task["id"] for task in treeyard("retry", "--state", "queued", "--json").json] == ["held"]
 
 
+def test_a_task_with_no_work_to_gate_holds_up_no_other(treeyard, fleet):
+    bring_to(fleet, "failed", "a"), bring_to(fleet, "review", "b")
+    error = treeyard("retry", "a", "b", "--no-agent", "--json").json["error"]
+    assert (error["code"], states(fleet.client)) == ("no_work", {"a": "failed", "b": "queued"})
+
+
+def test_list_and_report_show_the_start_of_an_answer(treeyard, fleet):
+    fleet.add("q", ask=True)
+    fleet.claim().answer("The clock is real.\nAnd so on.")
+    assert all("The clock is real." in treeyard(command).out for command in ("list", "report"))
+
+
 def test_done_revives_those_that_fell_with_a_task_and_is_no_failure(treeyard, fleet):
     bring_to(fleet, "failed", "a")
     fleet.add("b", after=["a"])

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from treeyard.cli.options import given
 from treeyard.cli.render.output import plural, report
-from treeyard_queue.errors import InvalidInput, TreeyardError
+from treeyard_queue.errors import InvalidInput, RedisUnreachable, TreeyardError
 
 if TYPE_CHECKING:
     from treeyard_queue.client import Client
@@ -95,9 +95,9 @@ def _decide_each(
             refused.pop(task_id, None)
             try:
                 decision(client, task_id)
+            except RedisUnreachable:
+                raise
             except TreeyardError as error:
-                if error.code not in ("not_found", "wrong_state", "too_late", "expired", "dependency_failed"):
-                    raise
                 refused[task_id] = error
         # A task cannot be retried before those that it is after, which may have come later in the list.
         again = [name for name in pending if name in refused and refused[name].code == "dependency_failed"]

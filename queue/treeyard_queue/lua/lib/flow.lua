@@ -97,7 +97,7 @@ end
 
 local function dependency_failed(dependency)
   local message = 'It is after ' .. dependency.id .. ', which ended as ' .. dependency.state .. '.'
-  return { code = 'dependency_failed', message = message .. ' Retrying that task revives this one.' }
+  return { code = 'dependency_failed', message = message .. ' It comes back when that task is retried or done.' }
 end
 
 -- End a task as failed or cancelled, and fail all that wait for it.
