@@ -75,7 +75,7 @@ def test_on_a_terminal_there_is_a_live_table_and_a_failure_exits_1(make_yard):
                     (yard.shared / "seen").touch()
     os.close(ours)
     assert run.returncode == 1
-    for text in ("ROUND", "[/red] markup", "no_changes", "treeyard retry"):
+    for text in ("ROUND", "[/red] markup", "no_changes", "treeyard tell"):
         assert text in screen.decode()
 
 

@@ -115,6 +115,7 @@ def test_a_question_is_answered_in_one_round_and_lands_nothing(yard):
     assert "\n    1000\n" in yard.cli("wait", "q").stdout
 
 
+@pytest.mark.slow
 def test_a_task_that_twice_changes_nothing_fails_with_the_agents_words(yard):
     task = yard.run("idle", "echo It is so already.", max_rounds=5)
     assert (task.state, task.reason.code, task.round) == ("failed", "no_changes", 2)

@@ -157,6 +157,7 @@ def test_bad_words_and_globs_are_refused_and_change_nothing(fleet, client):
     assert client.get("a").state == "failed"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("size", "most"), [(5, limits.MAX_TELLS), (limits.MAX_FEEDBACK_CHARS, 8)])
 def test_a_task_can_be_told_only_so_much(fleet, client, size, most):
     fleet.add("a")
@@ -166,6 +167,7 @@ def test_a_task_can_be_told_only_so_much(fleet, client, size, most):
     assert len(said_to(client, "a")) == most
 
 
+@pytest.mark.slow
 def test_what_was_said_outlasts_the_steps_around_it(fleet, client):
     bring_to(fleet, "review")
     client.reject("a", "Not like that.")
