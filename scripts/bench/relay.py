@@ -1,6 +1,7 @@
 """What the relay for model keys adds to a reply, and its memory while much passes through it."""
 
 import argparse
+import gc
 import http.client
 import json
 import multiprocessing
@@ -42,6 +43,7 @@ class Model(BaseHTTPRequestHandler):
 
 
 def relaying(upstream: str, parent: Connection) -> None:
+    gc.freeze()  # As a worker does before it forks a job.
     before = psutil.Process().memory_info().rss
     with open_relay("model", (KEY,)) as (relay, start):
         url = relay.route(upstream, [KEY])
@@ -122,7 +124,7 @@ def main() -> None:
     url, placeholder, before = ours.recv()
     relayed = Caller(url, placeholder)
     added_time(Caller(upstream, KEY), relayed, 10 if quick else 200)
-    memory(relayed, psutil.Process(relay.pid), before, 20 if quick else 500)
+    memory(relayed, psutil.Process(relay.pid), before, 20 if quick else 300)
 
 
 if __name__ == "__main__":

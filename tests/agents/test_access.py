@@ -101,6 +101,11 @@ def test_a_credential_that_cannot_be_relayed_goes_in_with_a_way_to_its_provider(
     assert (given.env[name], given.exposed, list(given.hosts)) == (KEY, (name,), hosts)
 
 
+def test_a_server_that_takes_no_key_is_reached_directly_and_warns_of_nothing(access):
+    given = access({"kind": "opencode"}, OPENCODE_CONFIG_CONTENT=CONFIG % "")
+    assert (given.relayed, given.exposed, given.hosts) == (False, (), ("gateway.invalid",))
+
+
 def test_doctor_says_which_keys_an_agent_can_read(make_inline_yard):
     agents = {
         "cli": {"kind": "claude", "command": ["true"]},

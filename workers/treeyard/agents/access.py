@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from treeyard.agents.environment import variables_of
 from treeyard.agents.kinds import KINDS
+from treeyard.agents.kinds.opencode_config import CONFIG
 from treeyard.agents.providers import hosts_named, hosts_of_keys
 from treeyard.agents.relay import Relay
 from treeyard.agents.relay.routes import Reach
@@ -27,7 +28,8 @@ def access_of(agent: AgentSettings, relay: Relay | None = None) -> Access:
     """Gives `relay` its routes. Without one, it only tells how things would be."""
     relay, real, kind = relay or Relay(), variables_of(agent), KINDS.get(agent.kind)
     env = kind.behind(relay, agent, real) if kind and agent.relay else real
-    secrets = secrets_in(real, "agent")
+    # opencode's config is masked as a whole, but only a key within it is worth a warning.
+    secrets = secrets_in(real, "agent") - {real.get(CONFIG)}
     exposed = [name for name, value in env.items() if any(secret in value for secret in secrets)]
     hosts = hosts_named(env, (*(argv_of(agent.command) if agent.command else ()), *agent.args))
     hosts |= hosts_of_keys(name for name, value in env.items() if value == real.get(name))

@@ -200,7 +200,8 @@ class _App:
                 complaint += masker.feed(chunk)
             self._relay.refusal = _refusal(answer, complaint)
         await send({"type": "http.response.start", "status": answer.status_code, "headers": headers})
-        await send({"type": "http.response.body", "body": complaint, "more_body": True})
+        if complaint:
+            await send({"type": "http.response.body", "body": complaint, "more_body": True})
         async for chunk in chunks:
             await send({"type": "http.response.body", "body": masker.feed(chunk), "more_body": True})
         await send({"type": "http.response.body", "body": masker.flush()})
