@@ -46,6 +46,24 @@ def test_a_change_to_what_setup_runs_is_tried_without_secrets_and_waits_for_a_pe
 
 
 @pytest.mark.slow
+def test_once_approved_it_gets_them_but_no_other_change_does(yard):
+    needy = f'{noting(yard, "approved")}; . ./other.sh; test -n "$NPM_TOKEN"'
+    yard.add("needy", writing("install.sh", needy))
+    yard.add("sly", writing("other.sh", noting(yard, "sly")))
+    yard.add("behind", "echo words > behind.txt")
+    yard.client.pause(sweep=True)
+    assert "gates have not run" in yard.wait("needy", "review").reason.message
+    yard.wait("sly", "merging"), yard.wait("behind", "merging")
+    assert seen(yard) == {"approved production"}
+
+    yard.client.approve("needy")
+    yard.client.resume(sweep=True)
+    tasks = [yard.wait(name, "review") for name in ("needy", "sly", "behind")]
+    assert [(task.state, task.round) for task in tasks] == [("landed", 1), ("review", 1), ("landed", 1)]
+    assert seen(yard) == {"approved production", "approved token production"}
+
+
+@pytest.mark.slow
 def test_a_repo_whose_setup_has_no_secrets_needs_no_approval(make_inline_yard):
     yard = make_inline_yard(
         FILES, repo={"setup": INSTALL, "setup_env": ["NODE_ENV"]}, env={"NODE_ENV": "production"}

@@ -8,7 +8,6 @@ from treeyard.base.lease_guard import LeaseGuard
 from treeyard.gates.imports import import_folders, new_modules
 from treeyard.gates.scope import import_folders_on_host
 from treeyard.git.objects import PathChange
-from treeyard.sandbox import Output
 from treeyard.settings import shown
 from treeyard.templates.target_inputs import TargetInputs, inputs_on
 from treeyard.workspace import RepoContext
@@ -22,7 +21,6 @@ class PrivilegedCode:
     context: RepoContext
     target: str
     guard: LeaseGuard
-    output: Output = lambda _: None
 
     def why_review(self, contract: Contract | None, changes: Sequence[PathChange]) -> list[str]:
         reasons = []
@@ -47,7 +45,7 @@ class PrivilegedCode:
 
     @cached_property
     def _inputs(self) -> TargetInputs:
-        return inputs_on(self.context, self.target, self.guard, self.output)
+        return inputs_on(self.context, self.target, self.guard)
 
     @cached_property
     def _host_folders(self) -> set[str]:

@@ -8,6 +8,7 @@ from treeyard.base.tasklog import TaskLog
 from treeyard.gates.checks import Rules
 from treeyard.gates.contents import Referents
 from treeyard.gates.filters import Filters
+from treeyard.gates.privileged import PrivilegedCode
 from treeyard.gates.scope import protected_patterns
 from treeyard.git.lfs import LfsRemote
 from treeyard.git.quarantine import Quarantine
@@ -58,6 +59,10 @@ class Attempt:
             self.large_files.content_of, Submodules(workspace, self.journal.onto).is_published
         )
         return Rules(self.claim.task.allow, self._protected, workspace.secrets, installed, filters, referents)
+
+    @property
+    def privileged(self) -> PrivilegedCode:
+        return PrivilegedCode(self.context, self.journal.onto, self.workspace.guard)
 
     @cached_property
     def large_files(self) -> LargeFiles:

@@ -32,6 +32,8 @@ class Gated:
     changes: Sequence[PathChange]
     dated: int | None
     """The date of the commit that is to land, if that very commit was gated."""
+    ungated: bool = False
+    """`setup` failed without its secrets, so the gates are left to the sweep."""
 
 
 class TargetRed(MustWait):
@@ -53,7 +55,13 @@ def run_checks_and_gates(attempt: Attempt) -> Gated:
     attempt.claim.progress(diff=mask(bounded_patch(git, onto, tree, attempt.claim.task.id), rules.secrets))
     check_change(git, onto, changes, rules)
     candidate = candidate_of(attempt, commit, tree)
-    return Gated(tree, candidate, changes, _run_gates(attempt, commit, tree, candidate, changes))
+    try:
+        return Gated(tree, candidate, changes, _run_gates(attempt, commit, tree, candidate, changes))
+    except WorkFailed as failure:
+        # It may lack only the secrets. Another round would then teach the agent to drop the dependency.
+        if failure.code != "setup_failed" or not attempt.privileged.in_setup(attempt.claim.contract, changes):
+            raise
+        return Gated(tree, candidate, changes, None, ungated=True)
 
 
 def _run_gates(

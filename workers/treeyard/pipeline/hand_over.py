@@ -14,6 +14,8 @@ from treeyard.pipeline.gates import Gated
 from treeyard.pipeline.refused_candidate import fault_for
 from treeyard_queue.claims import Candidate
 
+_UNGATED = "Without its secrets setup failed, so the gates have not run. Approve it to try with them."
+
 
 def push_candidate(attempt: Attempt, gated: Gated) -> Candidate:
     claim, journal, quarantine = attempt.claim, attempt.journal, attempt.quarantine
@@ -26,7 +28,8 @@ def push_candidate(attempt: Attempt, gated: Gated) -> Candidate:
     except CandidateRefused as refusal:
         raise fault_for(attempt, commit, refusal.message, partial(squashed, attempt)) from None
     links = links_made_to_leave(quarantine.git, journal.onto, gated.tree, gated.changes)
-    if review := why_review(attempt.context.repo, claim.contract, gated.changes, links):
+    privileged = attempt.privileged.why_review(claim.contract, gated.changes) + [_UNGATED] * gated.ungated
+    if review := why_review(attempt.context.repo, claim.contract, gated.changes, links, privileged):
         attempt.collector.note_what_gates_left(journal.onto)
     return Candidate(
         commit=commit,

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from treeyard.base.faults import Fatal, MustWait, Transient
 from treeyard.gates.landing_pass import record_pass
 from treeyard.gates.log import GateLog
-from treeyard.gates.privileged import PrivilegedCode
 from treeyard.gates.protocol import GateRunner
 from treeyard.gates.run import Verdict, gate_commit
 from treeyard.git.landed_commit import layer_of
@@ -48,9 +47,7 @@ def _would_land_as_it_is(attempt: Attempt, changes: Sequence[PathChange]) -> boo
     if not attempt.claim.is_first_in_line() or context.mirror.fetch_target() != onto:
         return False
     # The sweep gives `setup` its secrets once such a change is approved, so that run is another than this.
-    return not PrivilegedCode(context, onto, attempt.workspace.guard).in_setup(
-        attempt.claim.contract, changes
-    )
+    return not attempt.privileged.in_setup(attempt.claim.contract, changes)
 
 
 def _rehearse(attempt: Attempt, candidate: str, gates: Sequence[GateRunner]) -> Rehearsal | None:

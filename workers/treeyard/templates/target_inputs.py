@@ -7,7 +7,6 @@ from treeyard.base.faults import MustWait, WorkFailed
 from treeyard.base.lease_guard import LeaseGuard
 from treeyard.disk.mtimes import with_parents
 from treeyard.git.submodules import worktree_files
-from treeyard.sandbox import Output
 from treeyard.settings import RepoSettings
 from treeyard.templates.build import build_unless_built
 from treeyard.templates.inputs import declared_inputs, folder_of, key_of
@@ -30,13 +29,13 @@ class TargetInputs:
         return bool(declared) or path in self.read or folder_of(path) in self.read_whole
 
 
-def inputs_on(context: RepoContext, target: str, guard: LeaseGuard, output: Output) -> TargetInputs:
+def inputs_on(context: RepoContext, target: str, guard: LeaseGuard) -> TargetInputs:
     """Runs `setup` on the target, if this host has no template of it yet."""
     files = worktree_files(context.mirror, context.mirror.git, target)
     key, tags = key_of(context, files), Tags.in_mirror(context.mirror, target)
     if not (found := matching(context.home, key, files, tags)):
         with suppress(WorkFailed, MustWait):
-            build_unless_built(context, target, files, guard, output)
+            build_unless_built(context, target, files, guard, lambda _: None)
         found = matching(context.home, key, files, tags)
     known = found or [each for each in shared_templates(context.home) if each.manifest.repo == context.name]
     read = {*declared_inputs(context.repo, files), *(path for each in known for path in each.manifest.read)}

@@ -1,7 +1,5 @@
 -- Counting what agents spend.
 
-local REMEMBERED_RUNS = 8
-
 -- `usage` is all that one run has spent so far, so a report that is repeated or late adds nothing.
 -- Returns the cost that was new.
 local function charge(t, agent, run, usage)
@@ -13,7 +11,8 @@ local function charge(t, agent, run, usage)
   if not counted then
     counted = {}
     runs[#runs + 1] = { run = run, usage = counted }
-    if #runs > REMEMBERED_RUNS then table.remove(runs, 1) end
+    -- Only the latest few can still be reported.
+    if #runs > 8 then table.remove(runs, 1) end
   end
   local cost = 0
   for name, total in pairs(usage) do
