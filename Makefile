@@ -2,7 +2,7 @@
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest
 
-.PHONY: help setup setup-all demo test test-slow test-agents test-conda test-containers lint chaos bench docs lock
+.PHONY: help setup setup-all demo test test-slow test-agents test-conda test-forges test-containers lint chaos bench docs lock
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-15s %s\n", $$1, $$2 }' Makefile
@@ -20,7 +20,7 @@ test: setup ## The default tests
 	$(PYTEST) -n auto --dist worksteal $(ARGS)
 
 test-slow: setup-all ## Tests that take seconds each, install packages, mount filesystems or drive a browser; some need root
-	$(PYTEST) -n 2 --dist worksteal -m 'slow and not agents' $(ARGS)
+	$(PYTEST) -n 2 --dist worksteal -m 'slow and not agents and not forges' $(ARGS)
 
 test-agents: setup-all ## The real agent CLIs against a stand-in model
 	sh scripts/install-agents
@@ -28,6 +28,9 @@ test-agents: setup-all ## The real agent CLIs against a stand-in model
 
 test-conda: setup ## Land a task on conda-forge's newest Python and Redis; needs micromamba
 	sh scripts/test-conda $(ARGS)
+
+test-forges: setup ## Pull requests, checks and issues on a real Gitea and on stand-ins; needs micromamba and npm
+	sh scripts/test-forges -n 2 --dist worksteal $(ARGS)
 
 test-containers: setup ## Build the image and land tasks in the Compose stack, under Podman; needs root
 	sh scripts/test-containers $(ARGS)

@@ -11,6 +11,7 @@ from pydantic.fields import FieldInfo
 
 from treeyard.cli.app import COMMANDS, root_command
 from treeyard.settings import schema
+from treeyard.settings.forge import ForgeSettings
 from treeyard.settings.notify import NotifySettings
 from treeyard_queue.units import format_duration, format_size, parse_duration
 
@@ -105,6 +106,7 @@ _SECTIONS = {
     "`[repos.NAME]`": schema.RepoSettings,
     "A gate": schema.Gate,
     "`[repos.NAME.hooks]`": schema.Hooks,
+    "`[repos.NAME.forge]`": ForgeSettings,
     "`[agents.NAME]`": schema.AgentSettings,
     "`[sandbox]`": schema.SandboxSettings,
     "`[disk]`": schema.DiskSettings,
@@ -171,6 +173,7 @@ def _key_lines(model: type[BaseModel]) -> Iterator[str]:
             "disk",
             "http",
             "hooks",
+            "forge",
             "notify",
         ):
             continue

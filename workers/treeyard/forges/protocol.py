@@ -10,6 +10,7 @@ from typing import Literal, Protocol
 
 CheckState = Literal["pending", "passed", "failed", "skipped", "cancelled"]
 Mergeability = Literal["ready", "conflict", "behind", "blocked", "unknown"]
+Verdict = Literal["approved", "changes_requested"]
 Subject = Literal["issue", "pull"]
 
 
@@ -44,6 +45,7 @@ class Check:
     summary: str = ""
     optional: bool = False
     """The CI's own config lets it fail."""
+    commit: str = ""
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,7 @@ class Remark:
     at: datetime
     mark: str | None = None
     """The key of one that Treeyard wrote. The author does not tell, as the token may be a reviewer's own."""
-    verdict: Literal["approved", "changes_requested"] | None = None
+    verdict: Verdict | None = None
     review: str | None = None
     """The id of the review that a line comment was submitted with. GitLab does not tell."""
     thread: str | None = None
@@ -139,7 +141,10 @@ class Forge(Protocol):
         """Whether the rate limits leave room for reads that could wait. It sends no request."""
 
     def open_pulls(self) -> list[PullRequest]:
-        """All that are open from the repo's own branches, for one request to each 50 or 100."""
+        """All that are open from the repo's own branches, for one request to each 50 or 100.
+
+        Pages shift while they are read, so ask `pull` before taking one that is missing to have ended.
+        """
 
     def pull(self, number: int) -> PullRequest: ...
 

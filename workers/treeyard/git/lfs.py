@@ -17,6 +17,7 @@ from typing import BinaryIO
 
 from treeyard.base.faults import Transient, transient
 from treeyard.base.locks import hold
+from treeyard.git.forge_login import login_settings
 from treeyard.git.lfs_pointers import Pointer, Pointers, pointers_added
 from treeyard.git.local_clone import LocalClone, config_env
 from treeyard.git.mirror import TARGET_REF, Mirror
@@ -91,11 +92,12 @@ class LfsRemote:
     branch: str = "main"
     local: str = ""
     """A clone on this host to look in first."""
+    login: tuple[tuple[str, str], ...] = ()
 
     @classmethod
     def of(cls, mirror: Mirror) -> "LfsRemote":
-        url = mirror.repo.url
-        return cls(mirror.objects / STORE, mirror.git, TARGET_REF, url, mirror.branch, local=url)
+        url, login = mirror.repo.url, tuple(login_settings(mirror.repo))
+        return cls(mirror.objects / STORE, mirror.git, TARGET_REF, url, mirror.branch, local=url, login=login)
 
     def download(self, pointers: Pointers) -> None:
         """Bring the content into the store, and mark it as in use."""
@@ -170,7 +172,7 @@ class LfsRemote:
         with TemporaryDirectory(prefix="treeyard-") as folder:
             Repository(Path(folder)).script(_SAMPLE, ref, self.store, stdin=stream)
             own = [("lfs.fetchRecentAlways", "false"), ("core.hooksPath", f"{folder}/.git/hooks")]
-            env = config_env([*self._server_settings(), *own])
+            env = config_env([*self._server_settings(), *self.login, *own])
             yield Repository(Path(folder), operator_config=True, env=env)
 
     def _server_settings(self) -> list[tuple[str, str]]:

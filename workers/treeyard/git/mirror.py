@@ -17,6 +17,7 @@ from treeyard.base.locks import Lock
 from treeyard.base.process import Finished
 from treeyard.git.conventions import Conventions
 from treeyard.git.fetch import fetch
+from treeyard.git.forge_login import login_settings
 from treeyard.git.local_clone import config_env
 from treeyard.git.objects import read_objects
 from treeyard.git.repository import Repository, init_bare
@@ -78,7 +79,8 @@ class Mirror:
         """For commands that talk to the source."""
         # `core.hooksPath` does not switch off the hooks that the operator's config defines.
         off = [(f"hook.{name}.enabled", "false") for name in self.conventions.hooks]
-        env = {"GIT_DIR": str(self.path)} | (config_env(off) if off else {})
+        own = off + login_settings(self.repo)
+        env = {"GIT_DIR": str(self.path)} | (config_env(own) if own else {})
         return Repository(self.path, operator_config=True, env=env)
 
     @property
@@ -187,7 +189,8 @@ class Mirror:
 
     def _look_up(self, wanted: str) -> tuple[str, str]:
         """The branch that a ref of the source points to, if it is symbolic, and its commit. Empty if it has none."""
-        outside = Repository(self.path.parent, operator_config=True, env={"GIT_DIR": "/dev/null"})
+        env = {"GIT_DIR": "/dev/null"} | config_env(login_settings(self.repo))
+        outside = Repository(self.path.parent, operator_config=True, env=env)
         listed = outside.attempt("ls-remote", "--symref", self.repo.url, wanted)
         if not listed.ok:
             raise self.unreachable(listed.complaint)

@@ -1,5 +1,6 @@
 """The keys of a `[repos.NAME.forge]` table, and where they lead. The docstrings are the config reference."""
 
+import os
 import re
 from dataclasses import dataclass
 from typing import Annotated, Literal
@@ -74,6 +75,11 @@ class ForgeSettings(Written):
     @property
     def token_variable(self) -> str:
         return self.token_env or f"{self.kind.upper()}_TOKEN"
+
+    @property
+    def token(self) -> str:
+        """Empty if this process does not have it."""
+        return os.environ.get(self.token_variable, "").strip()
 
     def locate(self, url: str) -> Location:
         """Where the repo with this git URL is on the forge. The `ValueError` says what to set."""

@@ -16,6 +16,7 @@ from pydantic import (
 )
 
 from treeyard.base.home import Home
+from treeyard.settings.forge import ForgeSettings
 from treeyard.settings.homes import home_for
 from treeyard.settings.hosts import Host
 from treeyard.settings.notify import NotifySettings, is_web_address
@@ -89,6 +90,7 @@ class RepoSettings(Written):
     sweep_gates: dict[Name, Gate] = {}
     """Slow checks that only the sweep runs, after `gates`."""
     hooks: Hooks = Hooks()
+    forge: ForgeSettings | None = None
 
     @field_validator("url")
     @classmethod
@@ -99,6 +101,13 @@ class RepoSettings(Written):
         if re.match(r"[^/]*:", url) and not url.startswith("file:///"):
             return url
         return str(from_config_folder(Path(url.removeprefix("file://")), info))
+
+    @field_validator("forge")
+    @classmethod
+    def _reachable(cls, forge: ForgeSettings | None, info: ValidationInfo) -> ForgeSettings | None:
+        if forge and "url" in info.data:
+            forge.locate(info.data["url"])
+        return forge
 
     @model_validator(mode="after")
     def _distinct_gates(self) -> Self:

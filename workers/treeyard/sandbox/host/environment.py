@@ -88,7 +88,7 @@ def _without_secrets(name: str, value: str) -> str:
 def for_command(
     settings: Settings, base: Mapping[str, str], given: Mapping[str, str], home: Path, tmp: Path
 ) -> dict[str, str]:
-    """The whole environment. Whoever asks, it holds nothing that opens Redis or the HTTP API."""
+    """The whole environment. Whoever asks, it holds nothing that opens Redis, the HTTP API or a forge."""
     # Not "dumb": Node's readline then ignores the arrow keys, which fails tests that pass in any terminal.
     env = {"CI": "true", "TERM": "xterm", "LANG": "C.UTF-8", "GIT_TERMINAL_PROMPT": "0", **base}
     env |= {"HOME": str(home), "TMPDIR": str(tmp)}
@@ -106,6 +106,7 @@ def for_command(
 def _keys(settings: Settings) -> list[tuple[str, bool]]:
     """Each secret, and whether it is too odd to turn up inside another value by chance."""
     secrets = [settings.http.token.get_secret_value()] if settings.http.token else []
+    secrets += [repo.forge.token for repo in settings.repos.values() if repo.forge and repo.forge.token]
     if not settings.redis_url:
         return [(secret, len(secret) >= 12) for secret in secrets]
     url = settings.redis_url.get_secret_value()
