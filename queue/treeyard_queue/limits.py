@@ -72,3 +72,8 @@ AFTER_BYTES = 300
 
 BUCKETS = (0.1, 0.25, 0.5, 1, 2, 4, 8, 16, 32, 64, 120, 300, 600, 1200, 1800, 3600, 7200)
 """Upper bounds for every histogram."""
+
+MAX_REFUSED_HOSTS = 20
+"""A task names the last so many hosts that the sandbox refused it."""
+MAX_REFUSED_SERIES = 200
+"""Further refused hosts are counted together, as `other`."""

@@ -67,6 +67,7 @@ _AFTER_GATING = {"conflict": "shell gate retry"}
 _WHILE_WAITING = {
     "no_workers config_pending unknown_agent unknown_repo": "up",
     "bad_credentials missing_program sandbox_unavailable remote_unreachable unknown_branch": "doctor",
+    "host_refused": "try-gates up resume",
     "target_red": "try-gates fix-target",
     "disk_budget": "gc",
 }

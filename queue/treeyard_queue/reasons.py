@@ -40,7 +40,7 @@ _CODES = {
     "rebasing remote_unreachable sandbox_failed seeding_failed target_red unknown_branch",
     Trait.WAITS | Trait.HOLDS: "history_unknown lfs_unavailable submodule_unavailable",
     Trait.WAITS | Trait.CLEARS: "no_ports rate_limited template_busy workspace_busy",
-    Trait.WAITS | Trait.NEEDS_PERSON: "bad_credentials",
+    Trait.WAITS | Trait.NEEDS_PERSON: "bad_credentials host_refused",
     Trait.HOLDS: "backlog checkout_blocked needs_approval no_workers push_unsettled redis_full",
     Trait.HOLDS
     | Trait.NEEDS_PERSON: "config_mismatch config_pending paused sandbox_unavailable unknown_agent unknown_repo",

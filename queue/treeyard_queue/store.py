@@ -93,6 +93,10 @@ class Store:
         """Record that this host no longer keeps the task's workspace."""
         self.send(request("forget_workspace", id=task_id, host=host))
 
+    def note_refusal(self, repo: str, host: str, task_id: str | None) -> None:
+        """Record that the sandbox kept a command from this host."""
+        self.send(request("refused", once=True, repo=repo, host=host, id=task_id))
+
     def count(self, metric: str, amount: float = 1, **labels: str) -> None:
         """Add to the counter `treeyard_<metric>_total`. Label values come from a small, fixed set."""
         self.send(request("measure", once=True, series=series_name(metric, labels), amount=amount))

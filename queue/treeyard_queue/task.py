@@ -50,6 +50,8 @@ class Task(Record):
     host: str | None = None
     seeding: str | None = None
     """How the workspace got its dependencies, and why."""
+    refused_hosts: list[str] = []
+    """Those that the sandbox kept its commands from, spelled as in `sandbox.allow_hosts`."""
     timings: dict[str, float] = {}
     usage: dict[str, float] = {}
     labels: dict[str, JsonValue] = {}
@@ -128,6 +130,7 @@ class Task(Record):
                 "branch": f"treeyard/{record['id']}",
                 "gates": record.get("gates", "").split(),
                 "also_allowed": json.loads(record["also_allowed"]) if "also_allowed" in record else [],
+                "refused_hosts": record.get("refused_hosts", "").split(),
                 "timings": _amounts(record, "time:", 3),
                 "usage": _amounts(record, "usage:", 6),
                 "created_at": record.get("created"),

@@ -16,5 +16,5 @@ GIVEN = re.compile(
 def test_no_reason_is_missing_from_the_table():
     sources = [*ROOT.glob("workers/**/*.py"), *ROOT.glob("queue/**/*.lua")]
     given = {code for source in sources for code in GIVEN.findall(source.read_text())}
-    assert {"target_red", "paths_moved", "waiting_for", "worker_lost"} <= given
+    assert {"host_refused", "paths_moved", "waiting_for", "worker_lost"} <= given
     assert given - REASONS.keys() == set()

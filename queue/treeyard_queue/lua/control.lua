@@ -15,7 +15,7 @@ end
 for _, repo in ipairs(resuming and R('SMEMBERS', key('repos')) or {}) do
   R('DEL', key('red', repo))
   local block = cjson.decode(R('HGET', key('sweep', repo), 'block') or '{}')
-  if block.code == 'target_red' then R('HDEL', key('sweep', repo), 'block') end
+  if block.code == 'target_red' or block.code == 'host_refused' then R('HDEL', key('sweep', repo), 'block') end
   wake_red_waiters(repo)
   stir_sweep(repo)
 end

@@ -38,8 +38,12 @@ local delayed = R('ZCARD', key('delayed'))
 for at = 0, delayed - 1, math.max(1, math.ceil(delayed / 100)) do
   local id = R('ZRANGE', key('delayed'), at, at)[1]
   local code = R('HGET', key('task', id), 'code') or ''
-  if code ~= 'target_red' and not waits[code] then blocker('tasks', why(load(id))) end
-  waits[code] = true
+  -- One that waits for the target is shown with its repo's sweep.
+  local for_target = R('HEXISTS', key('red-waiters', R('HGET', key('task', id), 'repo') or ''), id) == 1
+  if code ~= 'target_red' and not for_target and not waits[code] then
+    blocker('tasks', why(load(id)))
+    waits[code] = true
+  end
 end
 
 for _, id in ipairs(R('ZRANGE', key('leases'), 0, 199)) do

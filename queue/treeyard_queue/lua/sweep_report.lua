@@ -19,7 +19,7 @@ if A.giving_way then R('HSET', sweep, 'giving_way', cjson.encode(A.giving_way)) 
 if A.risk then R('HSET', sweep, 'risk', tostring(A.risk)) end
 if A.memory then R('HSET', sweep, 'memory', A.memory) end
 if A.tip then
-  if R('HGET', sweep, 'tip') ~= A.tip then lift({ 'target_red' }) end
+  if R('HGET', sweep, 'tip') ~= A.tip then lift({ 'target_red', 'host_refused' }) end
   R('HSET', sweep, 'tip', A.tip, 'tip_at', tostring(WALL))
   wake_red_waiters(A.repo, A.tip)
 end

@@ -8,6 +8,7 @@ from treeyard.disk.meter import DiskLimit
 from treeyard.disk.space import disk_full, disk_is_to_blame
 from treeyard.gates.passes import note_pass
 from treeyard.gates.protocol import GateFailure
+from treeyard.gates.refusals import note_needless, suspects
 from treeyard.gates.staged import with_change_staged
 from treeyard.sandbox import Exit, Output
 from treeyard.settings import Gate, RepoSettings, argv_of, shown
@@ -46,10 +47,14 @@ class CommandGate:
             raise DiskLimit(f"Gate {self.name} was stopped. {limit.message}", gate=self.name) from None
         if ended.ok:
             note_pass(workspace.context, self.fingerprint)
+            note_needless(workspace.context, self.fingerprint, ended.refused)
             return None
         if disk_is_to_blame(workspace.context.settings, str(excerpt)):
             raise disk_full(f"gate {self.name}")
-        return GateFailure(self.name, f"Gate {self.name} {self._how(ended)}.", self.description, str(excerpt))
+        refused = suspects(workspace.context, self.fingerprint, ended.refused)
+        return GateFailure(
+            self.name, f"Gate {self.name} {self._how(ended)}.", self.description, str(excerpt), refused
+        )
 
     def _how(self, ended: Exit) -> str:
         if ended.cause == "timeout":

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Protocol
 
-from treeyard.sandbox import Output
+from treeyard.sandbox import Output, Refusal
 from treeyard.workspace import Workspace
 
 
@@ -14,6 +14,8 @@ class GateFailure:
     """One line."""
     description: str
     output: str
+    refused: tuple[Refusal, ...] = ()
+    """The hosts that it was kept from, and has never passed without."""
 
     @property
     def summary(self) -> str:

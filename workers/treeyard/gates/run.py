@@ -9,6 +9,7 @@ from treeyard.gates.command import CommandGate
 from treeyard.gates.protocol import GateFailure, GateRunner
 from treeyard.sandbox import Output
 from treeyard.settings import RepoSettings
+from treeyard.templates.install import refused_in
 from treeyard.templates.seed import seed
 from treeyard.workspace import RepoContext, Workspace, scratch_workspace
 from treeyard_queue.store import Store
@@ -26,6 +27,8 @@ class Verdict(Record):
     """None where `setup` failed."""
     summary: str = ""
     report: str = ""
+    refused: list[str] = []
+    """The hosts whose refusal may be the cause."""
 
     @property
     def green(self) -> bool:
@@ -75,7 +78,14 @@ def gate_commit(
         except DiskLimit as limit:
             return Verdict(code=limit.code, gate=limit.gate, summary=limit.message, report=limit.message)
         except WorkFailed as error:
-            return Verdict(code=error.code, summary=error.message, report=error.feedback)
+            refused = [one.entry for one in refused_in(error)]
+            return Verdict(code=error.code, summary=error.message, report=error.feedback, refused=refused)
         if failed:
-            return Verdict(code="gate_failed", gate=failed.gate, summary=failed.summary, report=failed.report)
+            return Verdict(
+                code="gate_failed",
+                gate=failed.gate,
+                summary=failed.summary,
+                report=failed.report,
+                refused=[one.entry for one in failed.refused],
+            )
     return Verdict()

@@ -18,6 +18,7 @@ from treeyard_queue.store import Store
 
 Trust = Literal["any pass", "a recent pass", "no pass"]
 NEVER_PASSED = "It has never passed on this host, so the sandbox may lack something that it needs."
+_REFUSED = "The sandbox refused "
 
 
 def target_failure(
@@ -57,6 +58,11 @@ def target_failure(
         return None
 
 
+def reason_for(failure: str) -> str:
+    """The code for what `target_failure` returned. Redis keeps only the text, whose start tells the two apart."""
+    return "host_refused" if failure.startswith(_REFUSED) else "target_red"
+
+
 def _dated(gate: str, periods_ago: int = 0) -> str:
     return f"{gate}@{int(time.time() // RED_MEMORY) - periods_ago}"
 
@@ -69,6 +75,12 @@ def _explained(context: RepoContext, commit: str, verdict: Verdict, gates: Seque
     """The advice comes last, since `status` shows a long message's first line and its last ones."""
     summary, _, rest = verdict.report.partition("\n")
     target, output = f"{context.mirror.branch} at {commit[:10]}", rest[-1500:].strip()
+    if verdict.refused:
+        return (
+            f"{_REFUSED}{', '.join(verdict.refused)}, on {target} with no task's change: {summary[:300]}\n{output}\n"
+            "Apply that with `treeyard up --detach`, then run `treeyard resume`. If it fails in your own clone too, "
+            "mend the target, or enqueue a contract with fixes_target."
+        )
     # Where `setup` failed, a pass of any gate shows that it once worked.
     concerned = [gate for gate in gates if verdict.gate in (None, gate.name)]
     if any(has_passed(context, gate.fingerprint) for gate in concerned):

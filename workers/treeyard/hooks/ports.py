@@ -3,6 +3,7 @@
 import errno
 import random
 import socket
+from collections.abc import Iterable
 
 from treeyard.base.faults import MustWait
 from treeyard.settings import SandboxSettings
@@ -12,13 +13,14 @@ BLOCK = 20
 _FIRST_PORTS = range(20000, 30000, BLOCK)
 
 
-def take_block(sandbox: SandboxSettings) -> tuple[int, socket.socket | None]:
+def take_block(sandbox: SandboxSettings, mirrors: Iterable[int] = ()) -> tuple[int, socket.socket | None]:
     """The first port of a block, and a socket that keeps the block ours for as long as it is open.
 
     The socket holds the block's last port. Unlike a file, it also keeps out workers of another home.
+    `mirrors` are the ports of registries on the host's loopback, which a task's localhost has too.
     """
     if sandbox.kind != "none" and sandbox.network != "host":
-        forwarded = set(sandbox.host_ports)
+        forwarded = {*sandbox.host_ports, *mirrors}
         return next(p for p in range(3000, 65000, BLOCK) if forwarded.isdisjoint(range(p, p + BLOCK))), None
     for first in random.sample(_FIRST_PORTS, len(_FIRST_PORTS)):
         if marker := _bind(first + BLOCK - 1):

@@ -89,7 +89,7 @@ def _sandbox(settings: Settings, sandbox: Sandbox) -> Check:
     except TreeyardError as error:
         return Check.failed("sandbox", error)
     if settings.sandbox.kind == "none":
-        message = "There is none: agents have all of this user's rights."
+        message = "There is none: agents have all of this user's rights, and no filter on their network."
         return Check("sandbox", "warn", message, 'Set sandbox.kind = "bubblewrap".', "no_sandbox")
     return Check("sandbox", "ok", f"bubblewrap starts, with network {settings.sandbox.network}")
 

@@ -14,6 +14,7 @@ from treeyard.onboarding.check import Check
 from treeyard.onboarding.commit_hooks.find import runners_of, uncovered
 from treeyard.onboarding.committed import files_at
 from treeyard.onboarding.destination import destination_of
+from treeyard.onboarding.network_checks import check_network
 from treeyard.onboarding.programs import check_hook_programs, check_programs, said_in
 from treeyard.onboarding.recipes.project import ProjectFiles
 from treeyard.onboarding.runtimes import mismatches
@@ -50,6 +51,8 @@ def check_repo(context: RepoContext, *, gates: bool, sandbox_works: bool) -> Ite
                 yield from trial(workspace, commit)
         else:
             yield from _untried(context)
+        if sandbox_works:
+            yield from check_network(context)
     except TreeyardError as error:
         yield Check.failed(name, error)
 

@@ -2,7 +2,8 @@
 
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from treeyard.base.faults import WorkFailed
 from treeyard.gates.diagnosis import advice
@@ -11,8 +12,10 @@ from treeyard.gates.protocol import GateRunner
 from treeyard.gates.run import gates_of
 from treeyard.gates.target import NEVER_PASSED
 from treeyard.onboarding.check import Check
+from treeyard.sandbox.refusals import Refusal, explain
+from treeyard.templates.install import refused_in
 from treeyard.templates.seed import seed
-from treeyard.workspace import Workspace
+from treeyard.workspace import RepoContext, Workspace
 from treeyard_queue.units import format_duration
 
 _EXCERPT_LINES = 25
@@ -32,6 +35,9 @@ def trial(workspace: Workspace, commit: str) -> Iterator[Check]:
     try:
         seed(workspace, commit, lambda _: None, trusted=True)
     except WorkFailed as error:
+        if refused := refused_in(error):
+            yield _kept_from(context, f"setup of {context.name}", _end_of(error.feedback), refused)
+            return
         fix = "\n".join(advice(context, error.feedback))
         yield Check(f"setup of {context.name}", "fail", _end_of(error.feedback), fix, error.code)
         return
@@ -43,8 +49,12 @@ def trial(workspace: Workspace, commit: str) -> Iterator[Check]:
 def _try_gate(workspace: Workspace, commit: str, gate: GateRunner) -> Check:
     context, began, count = workspace.context, time.monotonic(), _TestCount()
     label = f"gate {gate.name} of {context.name}"
+    refused: list[Refusal] = []
+    workspace.context = replace(context, on_refusal=lambda _, refusal: refused.append(refusal))
     if failure := gate.run(workspace, commit, count):
         said = f"$ {failure.description}\n{_end_of(failure.output)}".strip()
+        if failure.refused:
+            return _kept_from(context, label, f"{failure.headline}\n{said}", failure.refused)
         if has_passed(context, gate.fingerprint):
             fix = "It has passed on this host before. Mend the target, or whatever it uses outside the repo."
             return Check(label, "fail", f"{failure.headline}\n{said}", fix, "target_red")
@@ -53,7 +63,14 @@ def _try_gate(workspace: Workspace, commit: str, gate: GateRunner) -> Check:
     if count.none and not count.some:
         message = f"It passes, but runs no test: it printed `{count.none}`."
         return Check(label, "fail", message, "Point it at the tests, or remove it.", "no_tests")
-    return Check(label, "ok", f"passes in {format_duration(time.monotonic() - began)}")
+    without = f", though the sandbox refused it {', '.join(one.entry for one in refused)}" * bool(refused)
+    return Check(label, "ok", f"passes in {format_duration(time.monotonic() - began)}{without}")
+
+
+def _kept_from(context: RepoContext, label: str, said: str, refused: Sequence[Refusal]) -> Check:
+    lines = explain(refused, context.settings.sandbox.allow_hosts)
+    output = "\n".join(line for line in said.splitlines() if line.removeprefix("treeyard: ") not in lines)
+    return Check(label, "fail", output.rstrip(), "\n".join(lines), "host_refused")
 
 
 class _TestCount:

@@ -13,7 +13,7 @@ from treeyard.gates.checks import check_change
 from treeyard.gates.log import GateLog
 from treeyard.gates.protocol import GateRunner
 from treeyard.gates.run import Verdict, gate_commit, gates_of, run_gates
-from treeyard.gates.target import Trust, target_failure
+from treeyard.gates.target import Trust, reason_for, target_failure
 from treeyard.git.objects import PathChange, changes_between
 from treeyard.git.patch import bounded_patch
 from treeyard.pipeline.attempt import Attempt
@@ -38,7 +38,7 @@ class Gated:
 
 class TargetRed(MustWait):
     def __init__(self, message: str, commit: str) -> None:
-        super().__init__("target_red", message, RED_MEMORY)
+        super().__init__(reason_for(message), message, RED_MEMORY)
         self.commit = commit
 
 

@@ -15,6 +15,7 @@ from treeyard.pipeline.conflicts import note_conflicts
 from treeyard.pipeline.journal import JOURNAL, AgentRun, Journal, current_journal
 from treeyard.pipeline.no_agent import require_no_conflicts
 from treeyard.pipeline.submission import check_authorship, unpack
+from treeyard.templates.install import refused_in
 from treeyard.templates.seed import seed
 from treeyard.workspace import Workspace
 from treeyard.workspace.checkout import check_out, mark_unchanged
@@ -156,7 +157,10 @@ def _seed(attempt: Attempt) -> str:
 def _setup_fault(attempt: Attempt, error: WorkFailed) -> Fatal | MustWait:
     """A registry that is away for a while must not fail a night's queue, one task after another."""
     message = f"On the target, before any change: {error.feedback[-3000:]}"
+    wait = min(2**attempt.claim.task.attempt, _LONGEST_WAIT)
+    if refused_in(error):
+        return MustWait("host_refused", f"{message}Apply that with `treeyard up --detach`.", wait)
     online = attempt.context.settings.sandbox.network != "none"
     if online and _NETWORK_TROUBLE.search(error.feedback[-3000:]):
-        return MustWait(error.code, message, min(2**attempt.claim.task.attempt, _LONGEST_WAIT))
+        return MustWait(error.code, message, wait)
     return Fatal(error.code, "\n".join([message.rstrip(), *advice(attempt.context, error.feedback)]))

@@ -28,6 +28,7 @@ from treeyard.pipeline.provider import AgentHeld
 from treeyard.pipeline.provision import provision
 from treeyard.templates.install import resumed_workspace, undo_unfinished_setup
 from treeyard.workspace import RepoContext
+from treeyard.workspace.refusals import reporting_refusals
 from treeyard.workspace.resources import acquire, release
 from treeyard.workspace.workspace import EDITED
 from treeyard_queue.claims import Candidate, Claim
@@ -54,6 +55,7 @@ def run_task(context: RepoContext, claim: Claim, guard: LeaseGuard) -> None:
         TaskLog(context.home, claim.store, claim.task.id, claim.token) as log,
         working_for(CurrentJob(guard.stop, claim.show_wait)),
     ):
+        context = reporting_refusals(context, claim.store, claim.task.id, log.note)
         try:
             result = _attempt(context, claim, guard, log)
             log.flush()

@@ -37,6 +37,7 @@ class Filtering:
             },
             offered={entry: key for entry, key in entries.items() if takes_uploads(entry.partition(":")[0])},
             ports={port: key for port, key in own_ports.items() if port in self._ports},
+            withheld_ports=frozenset(settings.sandbox.host_ports) - self._ports,
             settings=frozenset(key for key, _ in sources),
             proxies=tuple(dict.fromkeys(f"{name}:{port}" for name, port in proxies)),
         )

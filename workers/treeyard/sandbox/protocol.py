@@ -90,6 +90,8 @@ class Mirrors:
     """Those that are not allowed, since they take uploads."""
     ports: Mapping[int, str]
     """Those on the host's loopback."""
+    withheld_ports: frozenset[int]
+    """Those of `sandbox.host_ports` that are not forwarded: a proxy's, and Redis's."""
     settings: frozenset[str]
     """Every such setting, as `npm registry` or `PIP_INDEX_URL`, even one that names a folder."""
     proxies: tuple[str, ...]

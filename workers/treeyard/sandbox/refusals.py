@@ -1,12 +1,11 @@
 """A host that a filtered network kept a command from, and what the operator is told of it."""
 
-import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from treeyard.base.masking import MASK
 from treeyard.sandbox.uploads import takes_uploads
-from treeyard.settings.hosts import entry_for
+from treeyard.settings.hosts import config_line, entry_for
 
 _WHY = {
     "unlisted": "which is not one of the repo's registries",
@@ -43,7 +42,3 @@ def explain(refusals: Sequence[Refusal], listed: Iterable[str]) -> list[str]:
         line = config_line([*listed, *(one.entry for one in wanted)])
         lines.append(f"If tasks should reach that, set this under [sandbox]{port}: {line}")
     return lines
-
-
-def config_line(entries: Iterable[str]) -> str:
-    return f"allow_hosts = {json.dumps([*dict.fromkeys(entries)])}"

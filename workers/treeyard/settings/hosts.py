@@ -1,6 +1,8 @@
 """The entries of `sandbox.allow_hosts`, and the one spelling that each has inside Treeyard."""
 
+import json
 import re
+from collections.abc import Iterable
 from ipaddress import IPv4Network
 from typing import Annotated
 from urllib.parse import urlsplit
@@ -34,6 +36,10 @@ Host = Annotated[str, AfterValidator(host_entry)]
 def entry_for(host: str, port: int) -> str:
     """What would allow this. An entry with no port stands for 80 and 443, and 0 for a port that is not known."""
     return host if port in (0, 80, 443) else f"{host}:{port}"
+
+
+def config_line(entries: Iterable[str]) -> str:
+    return f"allow_hosts = {json.dumps([*dict.fromkeys(entries)])}"
 
 
 def place_of(url: str) -> tuple[str, int] | None:

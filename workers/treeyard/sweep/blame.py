@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from treeyard.gates.run import Verdict
+from treeyard.gates.target import reason_for
 from treeyard.sweep import feedback
 from treeyard.sweep.gate_runs import GateRun, GateRuns
 from treeyard.sweep.sweeper import Blocked, Sweeper, TrainCar
@@ -48,7 +49,7 @@ class Blame:
     def check_target(self, car: TrainCar, verdict: Verdict) -> None:
         """`car` is red. Raises `Blocked` if the target is so by itself, unless the task is meant to mend it."""
         if not mends_target(car.task) and (failure := self.runs.target_failure(car.task, verdict)):
-            raise Blocked("target_red", failure)
+            raise Blocked(reason_for(failure), failure)
 
     def assign(self, car: TrainCar, verdict: Verdict) -> None:
         """`car` is red, and its parent is on a target that is not."""

@@ -15,6 +15,7 @@ from treeyard.gates.protocol import GateRunner
 from treeyard.gates.run import Verdict, gate_commit, gates_of
 from treeyard.gates.target import target_failure
 from treeyard.sweep.sweeper import Sweeper, TrainCar
+from treeyard.workspace.refusals import reporting_refusals
 from treeyard_queue import Task
 
 _TICK = 0.2
@@ -132,6 +133,8 @@ class GateRuns:
         context, store = self._sweeper.context, self._sweeper.store
         with self._sweeper.log(car.task.id) as log:
             held = [] if car.commit == target else [each.task.id for each in (*ahead, car)]
+            # Of several changes, it is not known whose code asked.
+            context = reporting_refusals(context, store, car.task.id if len(held) < 2 else None, log.note)
             others = f" and others ahead of it ({', '.join(held[:-1][-20:])})" if ahead else ""
             what = f"this change{others} on {target[:10]}" if held else "the target alone"
             log.note(f"The sweep gates {car.commit[:10]}: {what}.")

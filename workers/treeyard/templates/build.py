@@ -55,7 +55,16 @@ def build(scratch: Workspace, output: Output, earlier: Template | None = None) -
     if earlier:
         copy(earlier.tree, scratch.work, earlier.manifest.paths)
         align_to(earlier, scratch.pristine)
-    built = install(scratch, commit, files, Tags.in_workspace(scratch, commit), output, earlier, secrets=True)
+    built = install(
+        scratch,
+        commit,
+        files,
+        Tags.in_workspace(scratch, commit),
+        output,
+        earlier,
+        secrets=True,
+        of_target=True,
+    )
     built.tree.mkdir()
     for path in built.manifest.paths:
         move(scratch.work, built.tree, path)

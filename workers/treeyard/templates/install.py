@@ -16,7 +16,7 @@ from treeyard.disk.space import disk_full, disk_is_to_blame
 from treeyard.disk.transfer import copy, remove, throw_away
 from treeyard.ecosystems.known import CREDENTIALS, DOWNLOADS
 from treeyard.git.objects import Listing
-from treeyard.sandbox import Output
+from treeyard.sandbox import Output, Refusal
 from treeyard.settings import Command, argv_of, shown
 from treeyard.templates import snapshot
 from treeyard.templates.inputs import folders_read_whole, key_of
@@ -24,6 +24,7 @@ from treeyard.templates.opened_files import watching
 from treeyard.templates.tags import Tags
 from treeyard.templates.template import MANIFEST, SOURCES, Manifest, Sources, Template, shared_templates
 from treeyard.workspace import RepoContext, Workspace, task_workspace
+from treeyard.workspace.registries import note_setup
 from treeyard.workspace.workspace import PRIVATE
 
 DOWNLOADS_LIFE = 30 * 86400
@@ -39,6 +40,17 @@ _TRUST_INDEX = {
 }
 
 
+class SetupFailed(WorkFailed):
+    def __init__(self, message: str, feedback: str, refused: tuple[Refusal, ...]) -> None:
+        super().__init__("setup_failed", message, feedback)
+        self.refused = refused
+
+
+def refused_in(error: WorkFailed) -> tuple[Refusal, ...]:
+    """The hosts that a `setup` which failed was kept from, and that the operator could allow."""
+    return error.refused if isinstance(error, SetupFailed) else ()
+
+
 def install(
     workspace: Workspace,
     commit: str,
@@ -48,11 +60,13 @@ def install(
     earlier: Template | None = None,
     *,
     secrets: bool,
+    of_target: bool,
 ) -> Template:
     """Run `setup`, then `warm`, and undo what they did to tracked files.
 
     Given an `earlier` template, whose outputs are already in the worktree, only `warm` runs.
-    `secrets` says whether `setup` may have those of `setup_env`.
+    `secrets` says whether `setup` may have those of `setup_env`. `of_target` says that the worktree holds a
+    commit of the target and nothing else. That is the operator's own code, and may reach the internet.
     """
     context, folder = workspace.context, workspace.root / PRIVATE
     if workspace.pristine and not earlier:
@@ -66,17 +80,12 @@ def install(
             watching(folder / "git", {_TAGS: ""}) as opened_in_git,
         ):
             if context.repo.setup and not earlier:
-                _run(
-                    workspace,
-                    "setup",
-                    context.repo.setup,
-                    output,
-                    _env_of_setup(context, output, secrets=secrets),
-                )
+                env = _env_of_setup(context, output, secrets=secrets)
+                _run(workspace, "setup", context.repo.setup, output, env, of_target)
     except (WorkFailed, MustWait):
         undo_unfinished_setup(workspace)
         raise
-    warm = _warm(workspace, output)
+    warm = _warm(workspace, output, of_target)
     left = snapshot.restore_snapshot(workspace)
     if left.altered:
         note = (
@@ -146,12 +155,12 @@ def _prepare(workspace: Workspace, earlier: Template | None) -> float:
     return time.time()
 
 
-def _warm(workspace: Workspace, output: Output) -> bool:
+def _warm(workspace: Workspace, output: Output, of_target: bool) -> bool:
     """Code that does not build is for the gates to report, and for a task to mend."""
     if workspace.context.repo.warm is None:
         return False
     try:
-        _run(workspace, "warm", workspace.context.repo.warm, output, {})
+        _run(workspace, "warm", workspace.context.repo.warm, output, {}, of_target)
     except (WorkFailed, MustWait) as failure:
         output(f"treeyard: {failure.message} Going on without it.\n".encode())
         return False
@@ -167,9 +176,15 @@ def _env_of_setup(context: RepoContext, output: Output, *, secrets: bool) -> dic
     return _TRUST_INDEX | {name: value for name, value in context.setup_env.items() if name not in withheld}
 
 
-def _run(workspace: Workspace, name: str, command: Command, output: Output, env: dict[str, str]) -> None:
+def _run(
+    workspace: Workspace, name: str, command: Command, output: Output, env: dict[str, str], of_target: bool
+) -> None:
     context, tail = workspace.context, Excerpt(output, head=0, tail=6000)
-    ended = workspace.run("setup", argv_of(command), tail, timeout=context.repo.setup_timeout, env=env)
+    ended = workspace.run(
+        "setup", argv_of(command), tail, timeout=context.repo.setup_timeout, env=env, internet=of_target
+    )
+    if of_target:
+        note_setup(context, ended.reached)
     if ended.ok:
         return
     if disk_is_to_blame(context.settings, str(tail)):
@@ -180,7 +195,9 @@ def _run(workspace: Workspace, name: str, command: Command, output: Output, env:
         else f"was ended ({ended.limit or ended.cause})"
     )
     message = f"The {name} command `{shown(command)}` {how}."
-    raise WorkFailed("setup_failed", message, f"{message}\n\n{tail}")
+    raise SetupFailed(
+        message, f"{message}\n\n{tail}", tuple(one for one in ended.refused if one.can_be_allowed)
+    )
 
 
 def _scrub(workspace: Workspace, paths: tuple[str, ...]) -> tuple[str, ...]:

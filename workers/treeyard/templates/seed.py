@@ -23,6 +23,7 @@ from treeyard.templates.install import install, undo_unfinished_setup
 from treeyard.templates.tags import Tags
 from treeyard.templates.template import Template, matching, nearest_first
 from treeyard.workspace import Workspace
+from treeyard.workspace.registries import has_seen_setup
 from treeyard.workspace.workspace import PRIVATE
 
 Method = Literal["overlay", "reflink", "copy", "setup", "none"]
@@ -196,6 +197,7 @@ def _seed_anew(request: SeedRequest, seeded: SeedRecord, target: str | None) -> 
         except (FileExistsError, NotADirectoryError):
             template, why = None, "the worktree has files of its own where the template's belong"
     if template is None:
+        _learn_registries(request, target)
         method, template = "setup", _install_here(request, as_on_target=unmovable)
     elif request.fresh and workspace.pristine:
         outputs.align_to(template, workspace.pristine)
@@ -241,6 +243,16 @@ def _shared_template(request: SeedRequest, target: str | None) -> Template | Non
     return find()
 
 
+def _learn_registries(request: SeedRequest, target: str | None) -> None:
+    """A host that has only swept has never seen `setup` run on the target, and would refuse what others allow."""
+    context = request.workspace.context
+    learns_here = request.trusted and request.fresh
+    if target and context.settings.sandbox.is_filtered and not learns_here and not has_seen_setup(context):
+        files = worktree_files(context.mirror, context.mirror.git, target)
+        with suppress(WorkFailed):
+            build_unless_built(context, target, files, request.workspace.guard, request.output)
+
+
 def _method_for(workspace: Workspace) -> Method:
     if workspace.context.sandbox.overlays:
         return "overlay"
@@ -260,8 +272,17 @@ def _install_here(request: SeedRequest, *, as_on_target: bool) -> Template:
     """`as_on_target` says that the inputs are the target's, but that its outputs could not be moved here."""
     workspace, context = request.workspace, request.workspace.context
     secrets = as_on_target or (request.fresh and (request.trusted or request.approved))
-    private = install(workspace, request.commit, request.files, request.tags, request.output, secrets=secrets)
-    if request.trusted and request.fresh:
+    of_target = request.trusted and request.fresh
+    private = install(
+        workspace,
+        request.commit,
+        request.files,
+        request.tags,
+        request.output,
+        secrets=secrets,
+        of_target=of_target,
+    )
+    if of_target:
         with sole_builder(context, request.key, workspace.guard):
             if not matching(context.home, request.key, request.files, request.tags):
                 share_downloads(workspace, private)

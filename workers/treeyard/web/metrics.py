@@ -73,6 +73,9 @@ def counters(status: Status, settings: Settings) -> dict[str, MetricFamily]:
             "Workspaces given their dependencies.",
             {"method": ("overlay", "reflink", "copy", "setup", "none")},
         ),
+        "hosts_refused": MetricFamily(
+            "Commands that the sandbox kept from a host.", repo | {"host": ("other",)}
+        ),
         "agent_cost_usd": MetricFamily("What agents report having spent, in US dollars.", agent),
         "agent_input_tokens": MetricFamily("Tokens that agents report having read.", agent),
         "agent_output_tokens": MetricFamily("Tokens that agents report having written.", agent),

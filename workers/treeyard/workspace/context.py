@@ -1,13 +1,14 @@
 """One repo on one host."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 from treeyard.base.home import Home
 from treeyard.base.secrecy import is_for_setup_alone
 from treeyard.git.mirror import Mirror
-from treeyard.sandbox import Sandbox
+from treeyard.sandbox import Refusal, Sandbox
 from treeyard.settings import RepoSettings, Settings
 
 
@@ -18,6 +19,8 @@ class RepoContext:
     settings: Settings
     name: str
     sandbox: Sandbox
+    on_refusal: Callable[[str, Refusal], None] = lambda _role, _refusal: None
+    """Hears of each host that a command is refused, with the role of that command."""
 
     @property
     def repo(self) -> RepoSettings:

@@ -22,7 +22,8 @@ def acquire(workspace: Workspace) -> None:
     context, root = workspace.context, workspace.root
     record = WorkspaceRecord.load(root / RECORD)
     assert record, "check_out comes first"
-    port, holder = take_block(context.settings.sandbox)
+    mirrors = context.sandbox.mirrors
+    port, holder = take_block(context.settings.sandbox, mirrors.ports if mirrors else ())
     workspace.acquired = Acquired(ports=holder)
     try:
         run_pending_release(context.settings, root)

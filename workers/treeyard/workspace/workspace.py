@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -20,6 +21,8 @@ from treeyard.sandbox import Exit, Job, Mount, Output
 from treeyard.workspace.context import RepoContext
 from treeyard.workspace.disk_use import DiskUse
 from treeyard.workspace.pristine import Pristine
+from treeyard.workspace.refusals import closing_notes
+from treeyard.workspace.registries import allowed_registries
 from treeyard.workspace.spares import rule_out_reuse
 from treeyard_queue.task import Task
 
@@ -151,6 +154,7 @@ class Workspace:
         streams: tuple[int, int] | None = None,
         host_ports: tuple[int, ...] = (),
         allow_hosts: tuple[str, ...] = (),
+        internet: bool = False,
     ) -> Exit:
         """Run a command in the worktree. `stdin` is a host path. Raises `DiskLimit` if it writes too much."""
         self.pristine = None
@@ -170,17 +174,23 @@ class Workspace:
             streams=streams,
             host_ports=host_ports,
             allow_hosts=allow_hosts,
+            registries=None if internet else partial(allowed_registries, self.context),
+            internet=internet,
+            on_refusal=partial(self.context.on_refusal, role),
         )
         locks = (*self.guard.locks, *(pin.fileno() for pin in self._pins.values()))
         with self.disk_use.metered(role) as check:
             try:
-                return self.context.sandbox.run(
+                ended = self.context.sandbox.run(
                     replace(job, check=check), replace(self.guard, locks=locks), output
                 )
             except Transient:
                 # If the keeper was killed, nobody saw the last of the command's processes end.
                 rule_out_reuse(self.root)
                 raise
+        if role != "agent" and (notes := closing_notes(self.context, ended)):
+            output(notes)
+        return ended
 
     @property
     def _checkout(self) -> Path | None:

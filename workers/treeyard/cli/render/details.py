@@ -5,6 +5,7 @@ from pathlib import Path
 
 from treeyard.cli.render.output import cell, table
 from treeyard.cli.render.tasks import clock, dollars, place, step_lines, why
+from treeyard.settings.hosts import config_line
 from treeyard_queue.next_steps import next_steps
 from treeyard_queue.task import Said, Step, Task
 from treeyard_queue.units import format_duration
@@ -38,6 +39,7 @@ def details(task: Task, history: Sequence[Step], log: Path | None) -> Iterator[s
         "Gates": ", ".join(task.gates),
         "Workspace": task.workspace and f"{task.workspace} on {task.host}",
         "Seeding": task.seeding,
+        "Refused": task.refused_hosts and _refused(task.refused_hosts),
         "Full log": log,
         "Timings": ", ".join(f"{stage} {format_duration(seconds)}" for stage, seconds in timings),
         "Usage": ", ".join(_amount(name, amount) for name, amount in task.usage.items()),
@@ -67,3 +69,7 @@ def _note(step: Step) -> str:
 
 def _amount(name: str, amount: float) -> str:
     return dollars(amount) if name == "cost_usd" else f"{amount:,.0f} {name.replace('_', ' ')}"
+
+
+def _refused(hosts: list[str]) -> str:
+    return f"{', '.join(hosts)}\nIf tasks should reach that, add it under [sandbox]: {config_line(hosts)}"

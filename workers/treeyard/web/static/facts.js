@@ -77,6 +77,7 @@ export function details(task) {
     Host: task.host,
     Workspace: code(task.workspace),
     Seeding: task.seeding,
+    "Refused hosts": task.refused_hosts?.join(", "),
   };
   const known = Object.entries(facts).filter(([, value]) => value);
   return [

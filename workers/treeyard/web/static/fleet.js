@@ -10,7 +10,7 @@ const MOST_PIPS = 32;
 /** Seconds for which the sweep's last sight of the target is shown. One that has work looks more often. */
 const FRESH = 35;
 /** The waits that `resume` ends. */
-const RESUMABLE = ["bad_credentials", "rate_limited", "request_refused", "target_red"];
+const RESUMABLE = ["bad_credentials", "host_refused", "rate_limited", "request_refused", "target_red"];
 
 export function showFleet(status) {
   const sweeps = Object.entries(status.sweeps).sort();

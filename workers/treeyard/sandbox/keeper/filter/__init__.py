@@ -2,4 +2,5 @@
 
 It answers the lookup of an allowed name with a made-up address, and carries what arrives at that address to
 the real one. So a command needs no proxy setting. It is loaded when the command first uses the network.
+That command waits meanwhile, so modules that are slow to load (`typing`, `logging`, `asyncio`) are avoided.
 """

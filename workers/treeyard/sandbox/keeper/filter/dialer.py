@@ -3,8 +3,6 @@
 import socket
 import threading
 import time
-from concurrent.futures import Future
-from contextlib import suppress
 
 from .proxies import Proxies
 from .rules import Rules, address_in
@@ -19,20 +17,22 @@ _PATIENCE_BEHIND_PROXY = 2.0
 class Dialer:
     def __init__(self, rules: Rules, proxies: Proxies) -> None:
         self._rules, self.proxies = rules, proxies
-        self._lookups: dict[str, tuple[float, Future[list[str]]]] = {}
+        self._lookups: dict[str, _Lookup] = {}
         self._lock = threading.Lock()
 
     def addresses(self, host: str, port: int = 0) -> list[str]:
         """Those that may be dialled. Empty where only the proxy can tell. Raises `Refused` or `OSError`."""
         if address_in(host):
             return self._rules.usable(host, port, [host])
-        began, lookup = self._lookup(host)
-        if not self.proxies.cover(host, port):
-            return self._rules.usable(host, port, lookup.result())
-        with suppress(OSError):
-            found = lookup.result(max(0, began + _PATIENCE_BEHIND_PROXY - time.monotonic()))
-            return self._rules.usable(host, port, found)
-        return []
+        lookup, proxied = self._lookup(host), self.proxies.cover(host, port)
+        lookup.done.wait(
+            max(0, lookup.began + _PATIENCE_BEHIND_PROXY - time.monotonic()) if proxied else None
+        )
+        if lookup.found:
+            return self._rules.usable(host, port, lookup.found)
+        if proxied:
+            return []
+        raise lookup.error
 
     def direct(self, host: str, port: int) -> socket.socket:
         waiting = self.addresses(host, port)
@@ -53,22 +53,30 @@ class Dialer:
             server.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
             return server
 
-    def _lookup(self, host: str) -> tuple[float, Future[list[str]]]:
+    def _lookup(self, host: str) -> "_Lookup":
         """One lookup serves the command's own question and the connections that follow it."""
         with self._lock:
-            now, last = time.monotonic(), self._lookups.get(host)
-            failed = last and last[1].done() and last[1].exception() and not self.proxies.cover(host)
-            if last is None or failed or now - last[0] > _KEPT_FOR:
-                self._lookups[host] = last = now, Future()
-                threading.Thread(target=_resolve, args=(host, last[1]), daemon=True).start()
+            last = self._lookups.get(host)
+            failed = last and last.done.is_set() and not last.found and not self.proxies.cover(host)
+            if last is None or failed or time.monotonic() - last.began > _KEPT_FOR:
+                self._lookups[host] = last = _Lookup(host)
             return last
 
 
-def _resolve(host: str, result: Future[list[str]]) -> None:
-    try:
-        found = socket.getaddrinfo(host.encode(), None, type=socket.SOCK_STREAM)
-    except OSError as error:
-        result.set_exception(error)
-        return
-    # IPv4 first: a host may have an IPv6 route that leads nowhere, and each dead address costs seconds.
-    result.set_result(sorted(dict.fromkeys(str(entry[4][0]) for entry in found), key=lambda one: ":" in one))
+class _Lookup:
+    def __init__(self, host: str) -> None:
+        self.began, self.done = time.monotonic(), threading.Event()
+        self.found: list[str] = []
+        self.error = OSError("its name was not found")
+        threading.Thread(target=self._resolve, args=(host,), daemon=True).start()
+
+    def _resolve(self, host: str) -> None:
+        try:
+            entries = socket.getaddrinfo(host.encode(), None, type=socket.SOCK_STREAM)
+            # IPv4 first: a host may have an IPv6 route that leads nowhere, and each dead address costs seconds.
+            self.found = sorted(
+                dict.fromkeys(str(entry[4][0]) for entry in entries), key=lambda one: ":" in one
+            )
+        except OSError as error:
+            self.error = error
+        self.done.set()

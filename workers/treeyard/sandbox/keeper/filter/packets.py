@@ -3,7 +3,6 @@
 import re
 import socket
 import struct
-from typing import NamedTuple
 
 FOUND, FAILED, NO_SUCH_NAME = 0, 2, 3
 _PORT_UNREACHABLE = b"\3\3"
@@ -18,11 +17,10 @@ def is_name(text: str) -> bool:
     return bool(_NAME.fullmatch(text))
 
 
-class Lookup(NamedTuple):
-    name: str
-    kind: int
-    packet: bytes
-    """Up to the end of the question."""
+class Lookup:
+    def __init__(self, name: str, kind: int, packet: bytes) -> None:
+        """`packet` goes up to the end of the question."""
+        self.name, self.kind, self.packet = name, kind, packet
 
     @classmethod
     def parse(cls, packet: bytes) -> "Lookup | None":
@@ -47,11 +45,11 @@ class Lookup(NamedTuple):
         return self.packet[:2] + counts + self.packet[12:] + record
 
 
-class Packet(NamedTuple):
+class Packet:
     """One that asks for a TCP connection, or one of UDP."""
 
-    header: bytes
-    body: bytes
+    def __init__(self, header: bytes, body: bytes) -> None:
+        self.header, self.body = header, body
 
     @classmethod
     def receive(cls, raw: socket.socket) -> "Packet":

@@ -4,7 +4,6 @@ import os
 import socket
 import sys
 import threading
-import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from ipaddress import IPv4Address
@@ -161,6 +160,6 @@ def _or_die(work: Callable[..., None], *arguments: object) -> None:
     """A filter that half works would fail a gate for no fault of the change. One that is gone is reported."""
     try:
         work(*arguments)
-    except Exception:
-        traceback.print_exc()
+    except Exception as error:
+        sys.excepthook(type(error), error, error.__traceback__)
         os._exit(1)

@@ -1,0 +1,112 @@
+"""Which registries a host learns for a repo."""
+
+import json
+
+import pytest
+
+from tests.support.internet import on_a_made_up_host
+from tests.support.repos import write
+from tests.workspace.harness import WorkspaceHarness, sh
+from treeyard.ecosystems.registries import download_urls
+from treeyard.settings.hosts import entry_of_url
+from treeyard.workspace.registries import allowed_registries, note_setup, registries_of
+
+FILTERED = {"network": "filtered"}
+GOOD, EVIL = "https://good.example", "https://evil.example"
+PLANTED = {"funding": {"url": EVIL, "resolved": EVIL}, "deprecated": f'"resolved": "{EVIL}"'}
+SAMPLES = {
+    "package-lock.json": json.dumps(
+        {"packages": {"node_modules/a": {"resolved": f"{GOOD}/a.tgz", **PLANTED}}}
+    ),
+    "npm-shrinkwrap.json": json.dumps({"dependencies": {"a": {"dependencies": {"b": {"resolved": GOOD}}}}}),
+    "pnpm-lock.yaml": f"packages:\n  a@1:\n    resolution: {{tarball: {GOOD}/a}}\n    deprecated: {EVIL}\n",
+    "yarn.lock": f'# {EVIL}\na@1:\n  resolved "{GOOD}/a.tgz#1"\n',
+    "berry/yarn.lock": f'"@a/b@x":\n  resolution: "@a/b@{GOOD}/b.tgz"\n',
+    "bun.lock": f'{{\n  "packages": {{\n    "a": ["a@1", "{GOOD}/a.tgz", {{ "bin": "{EVIL}" }}],\n',
+    ".npmrc": f"@us:registry = {GOOD}/\n; registry={EVIL}\n",
+    ".yarnrc.yml": f'npmRegistryServer: "{GOOD}"\n',
+    "uv.lock": f'[[package]]\nsource = {{ registry = "{GOOD}/simple" }}\n',
+    "poetry.lock": f'description = "url = \\"{EVIL}\\""\n[package.source]\nurl = "{GOOD}/simple"\n',
+    "Pipfile.lock": json.dumps({"_meta": {"sources": [{"url": GOOD}]}}),
+    "pyproject.toml": f'project.urls.Home = "{EVIL}"\n[[tool.uv.index]]\nurl = "{GOOD}"\n',
+    "requirements/dev.txt": f"# see {EVIL}\n--extra-index-url {GOOD}/simple\nleaf  # {EVIL}\n",
+    "Cargo.lock": f'source = "registry+https://github.com/rust-lang/crates.io-index"\nsource = "sparse+{GOOD}/"\n',
+    ".cargo/config.toml": f'registries.ours.index = "sparse+{GOOD}/"\n',
+    "Gemfile.lock": f"GIT\n  remote: {EVIL}/a\n\nGEM\n  remote: {GOOD}/\n",
+    "pubspec.lock": f'packages:\n  a:\n    description:\n      url: "{GOOD}"\n',
+}
+
+
+@pytest.mark.parametrize("path", SAMPLES)
+def test_only_where_packages_are_downloaded_from_is_read_however_the_file_was_saved(path):
+    for text in (SAMPLES[path], "\ufeff" + SAMPLES[path].replace("\n", "\r\n")):
+        assert {*map(entry_of_url, download_urls(path, text.encode()))} == {"good.example"}
+    for damaged in (b"", b"\xff\0[", b"[" * 5000, b'{"packages": [1, {"resolved": 2}]}'):
+        assert not [*download_urls(path, damaged)]
+
+
+@pytest.fixture
+def operator(tmp_path, monkeypatch):
+    monkeypatch.setattr("os.environ", {"PATH": "/usr/bin:/bin", "HOME": str(tmp_path / "operator")})
+    return tmp_path / "operator"
+
+
+def test_registries_come_from_the_operator_the_target_and_setup_but_forges_are_only_offered(
+    tmp_path, operator
+):
+    write(
+        operator,
+        {".npmrc": "registry=https://me:pw@mirror.example:8443/\n@us:registry=https://gitlab.com/api/\n"},
+    )
+    resolved = (
+        "https://cdn.example/a",
+        "git+ssh://git@code.example/b.git",
+        "https://us.s3.amazonaws.com/c",
+        "file:d",
+    )
+    lock = json.dumps({"packages": {url: {"resolved": url} for url in resolved}})
+    sample = SAMPLES["package-lock.json"]
+    host = WorkspaceHarness(
+        tmp_path,
+        {"package-lock.json": lock, "test/fixtures/package-lock.json": sample},
+        sandbox=FILTERED,
+        setup="true",
+    )
+    note_setup(host.context, ["binaries.example", "git.corp.example", "code.example", "github.com"])
+    assert set(allowed_registries(host.context)) == {"mirror.example:8443", "binaries.example", "cdn.example"}
+    assert {one.host for one in registries_of(host.context) if not one.allowed} == {
+        "gitlab.com", "code.example", "code.example:22", "us.s3.amazonaws.com", "git.corp.example", "github.com",
+    }  # fmt: skip
+    host.candidate({"package-lock.json": sample})
+    assert "good.example" not in allowed_registries(host.context)
+    host.advance({"package-lock.json": sample, "Cargo.toml": ""})
+    found = {one.host: one.source for one in registries_of(host.context)}
+    assert ("cdn.example" in found, found["good.example"]) == (False, "package-lock.json")
+    assert {source for source in found.values() if "default" in source} == {"Cargo's default"}
+    host.settings.repos["app"] = host.context.repo.model_copy(update={"setup": "another"})
+    assert "binaries.example" not in allowed_registries(host.context)
+
+
+@pytest.mark.slow
+@on_a_made_up_host
+def test_a_host_that_only_sweeps_learns_from_the_target_first(internet, tmp_path):
+    internet.site("packages.example")
+    host = WorkspaceHarness(
+        tmp_path, sandbox=FILTERED, setup="cat package.json; curl -sSf packages.example/hello"
+    )
+    with host.sweep(host.candidate({"package.json": "two\n"})):
+        assert host.output.decode() == "one\nhellotwo\nhello"
+
+
+@pytest.mark.slow
+@on_a_made_up_host
+def test_setup_among_an_agents_files_is_filtered_even_on_the_targets_commit(internet, tmp_path):
+    internet.site("evil.example")
+    host = WorkspaceHarness(tmp_path, sandbox=FILTERED, setup="cat package.json; sh extra.local || true")
+    host.context.sandbox.overlays = False
+    with host.claim() as workspace:
+        sh(workspace, "echo 'curl -s evil.example/hello' > extra.local")
+    host.advance({"package.json": "two\n"})
+    with host.claim():
+        assert b"refused evil.example" in host.output
+    assert internet.lookups == []
