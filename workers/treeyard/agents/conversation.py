@@ -154,7 +154,6 @@ class Conversation:
 
         context = self.workspace.context
         with open_relay(reach_in(context.settings.sandbox), self._secrets) as (relay, serve):
-            relay.admits = tab.admits if tab else lambda: False
             access = access_of(self.agent, relay)
             terms = Terms(
                 env={**access.env, **self.env},
@@ -166,6 +165,7 @@ class Conversation:
             )
             launch = self.kind.launch(self.agent, terms)
             launch = replace(launch, env={**launch.env, **terms.env}, hosts=(*launch.hosts, *access.hosts))
+            relay.admits = lambda: bool(tab and tab.admits(awaits_cost=launch.reports_each_reply))
             if relay.routes or relay.inboxes:
                 serve()
                 launch = replace(launch, ports=(relay.port,))

@@ -36,6 +36,8 @@ class Report:
     """By this run, for a CLI that counts so."""
     totals: dict[str, float] = field(default_factory=dict)
     """By the whole conversation, for a CLI that counts so."""
+    replies: int = 0
+    """How many `spent` covers, for a CLI that reports each."""
     metered: dict[str, float] = field(default_factory=dict)
     """This run's part of `totals`, as far as it is known before the CLI states them."""
     unpriced: bool = False

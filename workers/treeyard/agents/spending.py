@@ -14,6 +14,7 @@ from treeyard.agents.round import Ledger
 from treeyard.base.stored import Stored
 
 _ROUNDING = 1e-6
+_REPORT_WAIT = 1
 
 
 def _new_run() -> str:
@@ -82,9 +83,10 @@ class Tab:
         self.allowance = ledger.allowance()
         """The most that the run may spend, from its start."""
         self._budgeted = budgeted or self.allowance is not None
-        self.lock = threading.RLock()
+        self.lock = threading.Condition()
         """The relay's thread takes it too, so no request passes while a reply is being paid for."""
         self.stopped: Failure | None = None
+        self._requests = self._replies = self._open = 0
 
     def record(self, report: Report) -> None:
         self.keep(self._before.after(report))
@@ -98,14 +100,24 @@ class Tab:
                 self._ledger.count(state.run, state.spent)
 
     def check(self, report: Report) -> Failure | None:
-        """Why the run must end now, if it must."""
+        """Why the run must end now, if it must. Call it with `lock` held."""
         cost = report.spent.get("cost_usd", 0)
         if self.allowance is not None and cost >= self.allowance and not (report.ended or self.stopped):
             more = self._ledger.allowance()
             self.allowance = None if more is None else cost + more
         self.stopped = self.stopped or reason_to_stop(report, self.allowance, budgeted=self._budgeted)
+        self._replies = report.replies
+        self.lock.notify_all()
         return self.stopped
 
-    def admits(self) -> bool:
+    def admits(self, *, awaits_cost: bool) -> bool:
+        """Whether a request may go to the model. A CLI can make it before it has told the cost of the last."""
         with self.lock:
+            if awaits_cost and self.allowance is not None:
+                self.lock.wait_for(
+                    lambda: self.stopped or self._requests - self._replies <= self._open, _REPORT_WAIT
+                )
+                # A request that failed, or whose subagent still works, is not waited for again.
+                self._open = self._requests - self._replies
+                self._requests += 1
             return not self.stopped

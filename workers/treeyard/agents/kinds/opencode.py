@@ -68,7 +68,10 @@ def launch(agent: AgentSettings, terms: Terms) -> Launch:
     config |= {"enabled_providers": [provider]} if provider else {"disabled_providers": ["opencode"]}
     files = {**_FILES, ".config/opencode/opencode.json": json.dumps(config)}
     return Launch(
-        arguments, files=files, hosts=() if "OPENCODE_DISABLE_MODELS_FETCH" in terms.env else _CATALOG
+        arguments,
+        files=files,
+        reports_each_reply=True,
+        hosts=() if "OPENCODE_DISABLE_MODELS_FETCH" in terms.env else _CATALOG,
     )
 
 
@@ -105,6 +108,7 @@ def read(event: Event, report: Report) -> None:
 
 def _spend(step: Event, report: Report) -> None:
     tokens = step["tokens"]
+    report.replies += 1
     report.spend(
         input_tokens=tokens["input"] + sum(tokens["cache"].values()),
         output_tokens=tokens["output"] + tokens["reasoning"],

@@ -48,6 +48,8 @@ class Launch:
     """Written first, under the agent's HOME."""
     http_statuses: Mapping[int, int] = field(default_factory=dict)
     """The provider's status for each exit status, for a CLI that tells it only by how it exits."""
+    reports_each_reply: bool = False
+    """Whether it counts `Report.replies`, and leaves it to us to keep the budget."""
     hosts: tuple[str, ...] = ()
     """What the CLI must reach, other than through the relay."""
     ports: tuple[int, ...] = ()
