@@ -5,9 +5,11 @@ from contextlib import closing
 import pytest
 
 from tests.forges.gitea import GiteaServer, GiteaSite
+from tests.forges.github import GitHubSite
+from tests.forges.gitlab import GitLabSite
 from tests.support.repos import make_repo
 
-KINDS = ("gitea",)
+KINDS = ("gitea", "github", "gitlab")
 
 
 def pytest_generate_tests(metafunc):
@@ -28,7 +30,10 @@ def gitea(tmp_path_factory):
 
 @pytest.fixture
 def empty_site(request, tmp_path, monkeypatch):
-    site = GiteaSite(tmp_path / "site", request.getfixturevalue("gitea"))
+    if request.param == "gitea":
+        site = GiteaSite(tmp_path / "site", request.getfixturevalue("gitea"))
+    else:
+        site = {"github": GitHubSite, "gitlab": GitLabSite}[request.param](tmp_path / "site")
     monkeypatch.setenv(site.variable, site.token)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with site.stack:

@@ -34,8 +34,11 @@ def _open(
     # Only now, since httpx is slow to import.
     from treeyard.forges.api import Api
     from treeyard.forges.gitea import Gitea
+    from treeyard.forges.github import GitHub
+    from treeyard.forges.gitlab import GitLab
 
-    adapter = {"gitea": Gitea}[kind]
+    adapters: dict[Kind, type[GitHub | GitLab | Gitea]] = {"github": GitHub, "gitlab": GitLab, "gitea": Gitea}
+    adapter = adapters[kind]
     variable, secret = token
     name = hashlib.sha256(f"{where.api} {secret}".encode(errors="replace")).hexdigest()[:16]
     dialect = adapter.dialect(where.project, min(_WRITE_GAP, poll))

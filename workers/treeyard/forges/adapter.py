@@ -15,6 +15,12 @@ from treeyard.forges.text import marked, split_mark
 MOST_CHARACTERS = 65_000
 """In a body or a comment. GitHub takes 65,536, the least of the three."""
 _TITLE_CHARACTERS = 250
+NOT_READY = {
+    "conflict": "It conflicts with its base.",
+    "behind": "The forge wants it brought up to date with its base.",
+    "blocked": "A check, a review or another of the forge's rules is not met.",
+    "unknown": "The forge is still working out whether it can be merged.",
+}
 
 
 def segment(text: str) -> str:

@@ -25,6 +25,8 @@ class PullRequest:
     """The branch's commit. It may lag a push by some seconds."""
     updated: datetime
     """Moves with a push, a review or a comment, but not with a check. It may count whole seconds."""
+    comments: int = 0
+    """On GitLab, where `updated` moves at most once a minute for comments. Watch both."""
     draft: bool = False
     mergeability: Mergeability = "unknown"
     """A hint: a list may not tell it, and Gitea says `conflict` while it is still looking. Git has the truth."""
@@ -93,6 +95,7 @@ class Issue:
     author: str
     created: datetime
     updated: datetime
+    confidential: bool = False
 
 
 @dataclass(frozen=True)
