@@ -5,7 +5,6 @@ import json
 import random
 import re
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -28,20 +27,6 @@ PACKAGES = QUICK_PACKAGES | {
     "react": "18.3.1", "react-dom": "18.3.1", "rxjs": "7.8.1", "webpack": "5.95.0",
 }  # fmt: skip
 NPM = ["npm", "--no-audit", "--no-fund", "--ignore-scripts", "--loglevel=error"]
-WORK = "node -e \"require('typescript')\"; cat src/*/* | cksum; find node_modules -type f | wc -l"
-DEDUP = """
-from treeyard.fleet.jobs import Jobs
-from treeyard.sandbox import open_sandbox
-from treeyard.settings import load_settings
-from treeyard_queue.store import Store
-import sys
-settings = load_settings()
-jobs = Jobs(settings, Store(sys.argv[1]), open_sandbox(settings))
-print(flush=True)
-while True:
-    (settings.state.path / "dedup-ledger").unlink(missing_ok=True)
-    jobs.duty("dedup")
-"""
 
 
 def line(what: str, figure: str, target: str = "", met: bool | None = None) -> None:
@@ -166,38 +151,6 @@ def memory(yard: Yard, supervisor: psutil.Process) -> None:
     until(lambda: not any((yard.home / "run/locks").glob("workspaces.held-*")))
 
 
-def beside_dedup(yard: Yard, volume: Path, installed: Path, rounds: int) -> None:
-    """Dedup runs over and over, with its ledger removed, on a kept workspace that has its own install."""
-
-    def batch(name: str) -> None:
-        for task_id in ten_tasks(yard, name, WORK):
-            ran_through(yard.wait(task_id, timeout=600))
-
-    alone, beside = [], []
-    for number in range(rounds):
-        call("cp", "-a", "--reflink=never", installed, yard.home / f"workspaces/warm{number}/work")
-        for loaded in (number % 2 == 0, number % 2 == 1):
-            free_bytes(volume)
-            if not loaded:
-                alone.append(timed(batch, f"alone{number}"))
-                continue
-            argv = [sys.executable, "-P", "-c", DEDUP, yard.redis_url]
-            with subprocess.Popen(
-                argv, env=yard.env, stdout=subprocess.PIPE, start_new_session=True
-            ) as dedup:
-                assert dedup.stdout and dedup.stdout.readline()  # noqa: PT018
-                beside.append(timed(batch, f"beside{number}"))
-                assert dedup.poll() is None
-                dedup.kill()
-    slower = median(beside) / median(alone) - 1
-    line(
-        "ten tasks beside a running dedup",
-        f"{median(beside):.1f} s, {slower:+.0%}",
-        "under +10%",
-        slower < 0.1,
-    )
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="a small project, to show that this runs")
@@ -218,7 +171,6 @@ def main() -> None:
                 cargo(volume / "cargo")
                 if kind == "xfs":
                     memory(yard, psutil.Process(yard.up().pid))
-                    beside_dedup(yard, volume, installed, 1 if quick else 3)
                 yard.stop()
                 # Closing prints this log, which is of use only after a failure.
                 (yard.folder / "processes.log").unlink()

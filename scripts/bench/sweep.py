@@ -1,4 +1,4 @@
-"""Landing ready tasks: Treeyard's sweep beside mergetrain and a loop that lands one at a time."""
+"""Landing tasks: a lone one beside its gate, and many beside mergetrain and a loop that lands one at a time."""
 
 import argparse
 import io
@@ -10,7 +10,9 @@ import time
 from contextlib import closing, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 
+from scripts.bench.throughput import fill, sources, timed_run, wait_until_idle
 from tests.support.repos import GIT_ENV, commit, git, make_repo
 from tests.support.waiting import until
 from tests.support.yard import Yard
@@ -21,6 +23,8 @@ MERGETRAIN = "3.7.1"
 @dataclass(frozen=True)
 class Case:
     name: str
+    seconds: float
+    """How long the gate takes."""
     check: str
     files: tuple[str, ...]
     """The file that each task adds."""
@@ -32,9 +36,11 @@ class Case:
 class Result:
     seconds: float
     runs: int
+    in_series: int
+    """Runs before the last push that each began when another was over."""
 
     def __str__(self) -> str:
-        return f"{self.seconds:6.2f} s, {self.runs:2} runs"
+        return f"{self.seconds:6.2f} s, {self.runs:2} gate runs, {self.in_series:2} in series"
 
 
 class Meter:
@@ -43,7 +49,7 @@ class Meter:
     def __init__(self, folder: Path, origin: Path, case: Case) -> None:
         self._origin, self._case = origin, case
         self._runs, self._pushes, self.gate = folder / "runs", folder / "pushes", folder / "gate.sh"
-        self.gate.write_text(f"echo >> {self._runs}\n{case.check}\n")
+        self.gate.write_text(f"date +%s.%N >> {self._runs}\nsleep {case.seconds}\n{case.check}\n")
         hook = origin / "hooks" / "post-receive"
         hook.write_text(
             f"#!/bin/sh\nif grep -q ' refs/heads/main$'; then date +%s.%N >> {self._pushes}; fi\n"
@@ -58,7 +64,12 @@ class Meter:
     def result(self, began: float) -> Result:
         if not self.complete:
             raise SystemExit(f"{self._case.name}: the target lacks a good task, or has a bad one")
-        return Result(float(self._pushes.read_text().split()[-1]) - began, self._runs.read_text().count("\n"))
+        ended, starts = float(self._pushes.read_text().split()[-1]), self._runs.read_text().split()
+        series = [0.0]
+        for start in sorted(map(float, starts)):
+            if series[-1] + self._case.seconds <= start < ended:
+                series.append(start)
+        return Result(ended - began, len(starts), len(series) - 1)
 
 
 def treeyard(folder: Path, case: Case, **repo: int) -> Result:
@@ -126,50 +137,92 @@ def install_mergetrain(folder: Path) -> Path:
     return folder / "bin" / "mergetrain"
 
 
-def cases(count: int, gate_seconds: float, bad: tuple[int, int]) -> list[Case]:
+def cases(count: int, seconds: float, bad: tuple[int, int]) -> dict[str, Case]:
     good = tuple(f"good{n}" for n in range(1, count + 1))
     mixed = tuple(f"bad{n}" if n in bad else name for n, name in enumerate(good, 1))
-    slow = f"sleep {gate_seconds}"
-    return [
-        Case(f"{gate_seconds} s gate, all good", slow, good, 0.8),
-        Case(
-            f"{gate_seconds} s gate, tasks {bad[0]} and {bad[1]} bad",
-            f"{slow}; ! ls bad* >/dev/null 2>&1",
-            mixed,
-            0.4,
+    two_bad = f"{count} tasks, {seconds} s gate, tasks {bad[0]} and {bad[1]} bad"
+    return {
+        "good": Case(f"{count} tasks, {seconds} s gate, all good", seconds, "true", good, 0.8),
+        "bad": Case(two_bad, seconds, "! ls bad* >/dev/null 2>&1", mixed, 0.28),
+        "named": Case(
+            f"{two_bad}, and the output names their files", seconds, "! ls bad* 2>/dev/null", mixed, 0.18
         ),
-        Case("instant gate", "true", good, 0.6),
-    ]
+        "instant": Case(f"{count} tasks, instant gate", 0, "true", good, 0.6),
+    }
+
+
+def against(figure: float, most: float) -> str:
+    return (
+        f"{figure:.2f}".removesuffix(".00")
+        + f" (target: at most {most}) {'met' if figure <= most else 'MISSED'}"
+    )
+
+
+def beside_peers(folder: Path, case: Case, program: Path) -> None:
+    print(f"{case.name}, from `treeyard resume --sweep` to the last push")
+    for name in ("serial", "peer", "own"):
+        (folder / name).mkdir()
+    # A loop learns nothing from the output, so it is not timed twice.
+    if "names" not in case.name:
+        print(f"  {'one at a time':20}{one_at_a_time(folder / 'serial', case)}", flush=True)
+    print(
+        f"  {f'mergetrain {MERGETRAIN}':20}{(peer := mergetrain(folder / 'peer', case, program))}", flush=True
+    )
+    print(f"  {'Treeyard':20}{(own := treeyard(folder / 'own', case))}")
+    print(f"  share of mergetrain's time: {against(own.seconds / peer.seconds, case.target)}")
+
+
+def one_run_at_once(folder: Path, case: Case) -> None:
+    own = treeyard(folder, case, sweep_parallel=1)
+    print(f"{case.name}, sweep_parallel = 1\n  {'Treeyard':20}{own}\n  gate runs: {against(own.runs, 14)}")
+
+
+def lone(folder: Path, seconds: float, rounds: int) -> None:
+    """With the default sandbox and an agent that edits one file. The gate is also timed by hand, in turn."""
+    gate = f"echo >> {folder}/shared/runs; sleep {seconds}"
+    times, by_hand = [], []
+    with redirect_stdout(io.StringIO()), closing(Yard(folder, gates={"test": gate}, workers=4)) as yard:
+        fill(yard.checkout, sources(600, 2000))
+        yard.up()
+        timed_run(yard, {"first": "echo >> README.md"})
+        for number in range(rounds):
+            wait_until_idle(yard)
+            began = time.perf_counter()
+            subprocess.run(gate, shell=True, check=True)
+            by_hand.append(time.perf_counter() - began)
+            times.append(timed_run(yard, {f"t{number}": "echo >> README.md"}))
+        runs = ((yard.shared / "runs").read_text().count("\n") - rounds) / (rounds + 1)
+    print(
+        f"A lone task with a {seconds} s gate, 600 files, warm fleet: `treeyard run` to its exit, median of {rounds}"
+    )
+    print(f"  {'the gate by hand':20}{median(by_hand):6.2f} s\n  {'Treeyard':20}{median(times):6.2f} s")
+    print(
+        f"  gate runs: {against(runs, 1)}\n  times the gate: {against(median(times) / median(by_hand), 1.3)}"
+    )
 
 
 def main() -> None:
+    known = ("lone", "good", "bad", "named", "serial", "instant")
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="8 tasks; the targets are for 32")
-    chosen = cases(8, 0.5, (3, 6)) if parser.parse_args().quick else cases(32, 2, (11, 23))
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(known))
+    parser.add_argument(
+        "--quick", action="store_true", help="8 tasks and short gates; the targets are not for these"
+    )
+    args = parser.parse_args()
+    if unknown := set(args.cases) - set(known):
+        parser.error(f"no such case: {', '.join(sorted(unknown))}")
+    trains = cases(8, 0.5, (3, 6)) if args.quick else cases(32, 2, (11, 23))
     with tempfile.TemporaryDirectory(prefix="treeyard-bench-") as scratch:
-
-        def fresh() -> Path:
-            return Path(tempfile.mkdtemp(dir=scratch))
-
-        program = install_mergetrain(fresh())
-        print(f"{len(chosen[0].files)} ready tasks, from `treeyard resume --sweep` to the last push")
-        print(
-            f"{'':32}{'one at a time':>20}{f'mergetrain {MERGETRAIN}':>20}{'Treeyard':>20}   of mergetrain's time"
-        )
-        for case in chosen:
-            serial, peer, own = (
-                one_at_a_time(fresh(), case),
-                mergetrain(fresh(), case, program),
-                treeyard(fresh(), case),
-            )
-            ratio = own.seconds / peer.seconds
-            verdict = (
-                f"{ratio:.2f} (target: {case.target} or less) {'met' if ratio <= case.target else 'MISSED'}"
-            )
-            print(f"{case.name:32}{serial!s:>20}{peer!s:>20}{own!s:>20}   {verdict}", flush=True)
-        single = treeyard(fresh(), chosen[1], sweep_parallel=1)
-        verdict = f"(target: 14 runs or fewer) {'met' if single.runs <= 14 else 'MISSED'}"
-        print(f"{'two bad, sweep_parallel = 1':72}{single!s:>20}   {verdict}")
+        program = None
+        for name in args.cases or known:
+            folder = Path(tempfile.mkdtemp(dir=scratch))
+            if name == "lone":
+                lone(folder, *((1, 1) if args.quick else (5, 5)))
+            elif name == "serial":
+                one_run_at_once(folder, trains["bad"])
+            else:
+                program = program or install_mergetrain(Path(scratch, "mergetrain"))
+                beside_peers(folder, trains[name], program)
 
 
 if __name__ == "__main__":

@@ -215,7 +215,8 @@ def main(folder: str, size_name: str, seed: str, *how: str) -> None:
     if os.getppid() != 1 or psutil.net_if_stats()["lo"].isup:
         sys.exit("This rewires the network that it is in. Start it with `python -m scripts.chaos`.")
     size = {size.name: size for size in (plan.FULL, plan.QUICK, plan.STALE)}[size_name]
-    Conductor(World(Path(folder), size, fenced="unfenced" not in how), size, int(seed)).run()
+    world = World(Path(folder), size, fenced="unfenced" not in how, sweep_gate=int(seed) % 2 == 1)
+    Conductor(world, size, int(seed)).run()
 
 
 if __name__ == "__main__":

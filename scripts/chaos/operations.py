@@ -65,7 +65,7 @@ class Operator:
             while self._is_starting():
                 time.sleep(0.5)
             with (
-                self._rewritten("sweep_gates.late", "# "),
+                self._rewritten(world.late_gate, "# "),
                 self._rewritten("hooks.acquire = 'echo", _LOOSE_HOOK),
             ):
                 yield "every host"

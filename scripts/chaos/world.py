@@ -41,7 +41,7 @@ agents.slow = {{ command = "sh agent.sh slow", max_concurrent = {size.slow_cap} 
 [repos.app]
 url = "git://{remote}.1/app.git"
 gates.own = "sh gate.sh red"
-sweep_gates.late = "sh gate.sh red-in-sweep"
+{late_gate} = "sh gate.sh red-in-sweep"
 hooks.acquire = 'echo "hook acquired $TREEYARD_WORKSPACE_ID" >>"$CHAOS_RECORD"'
 hooks.release = 'echo "hook released $TREEYARD_WORKSPACE_ID" >>"$CHAOS_RECORD"'
 """
@@ -245,8 +245,10 @@ class Host:
 
 
 class World:
-    def __init__(self, folder: Path, size: Size, *, fenced: bool) -> None:
+    def __init__(self, folder: Path, size: Size, *, fenced: bool, sweep_gate: bool) -> None:
+        """Without a `sweep_gate`, a task that is first in line is gated once, and not by the sweep."""
         self.folder = folder
+        self.late_gate = "sweep_gates.late" if sweep_gate else "gates.late"
         for name in ("hub", "logs", "disks", "disk", "records", "record"):
             (folder / name).mkdir()
         self.hub = Hub(folder)
@@ -254,7 +256,9 @@ class World:
         """Held by whatever edits the configs, or restarts every host."""
         # Any two hosts can fill the cap, so it binds even while the third is away.
         workers = (size.cap + 1) // 2
-        config = _CONFIG.format(redis_url=self.hub.redis_url, size=size, workers=workers, **NETWORKS)
+        config = _CONFIG.format(
+            redis_url=self.hub.redis_url, size=size, workers=workers, late_gate=self.late_gate, **NETWORKS
+        )
         self.hosts = [
             Host(folder, name, "treeyard" if fenced else "scripts.chaos.unfenced", config) for name in HOSTS
         ]
