@@ -4,6 +4,7 @@ import argparse
 import json
 import random
 import re
+import shutil
 import subprocess
 import tempfile
 import time
@@ -27,6 +28,8 @@ PACKAGES = QUICK_PACKAGES | {
     "react": "18.3.1", "react-dom": "18.3.1", "rxjs": "7.8.1", "webpack": "5.95.0",
 }  # fmt: skip
 NPM = ["npm", "--no-audit", "--no-fund", "--ignore-scripts", "--loglevel=error"]
+CASES = {"ext4": "ext4", "xfs": "xfs", "btrfs": "btrfs", "memory": "xfs"}
+"""Each with its filesystem."""
 
 
 def line(what: str, figure: str, target: str = "", met: bool | None = None) -> None:
@@ -65,33 +68,42 @@ def ran_through(task: Task) -> None:
         raise SystemExit(f"{task.id} did not run to its end: {task.reason}")
 
 
-def claim_to_agent(yard: Yard, name: str) -> float:
-    task = yard.run(
-        name, f"date +%s.%N >{yard.shared}/{name}; test -d node_modules/lodash && exit 7", max_rounds=1
+def claim_to_agent(yard: Yard, name: str, *, lands: bool) -> float:
+    """A task that fails keeps its workspace, and so leaves no spare."""
+    script = (
+        f"date +started=%s.%N; test -d node_modules/lodash; echo >>src/m0/f0.js; exit {0 if lands else 7}"
     )
+    task = yard.run(name, script, max_rounds=1)
     assert task.seeding.startswith("overlay"), task
-    ran_through(task)
+    assert task.state == "landed" or not lands, task
     claimed = next(step.at for step in yard.client.history(name) if step.state == "running")
-    return float((yard.shared / name).read_text()) - claimed.timestamp()
+    return float(re.findall(r"started=([\d.]+)", yard.log(name))[0]) - claimed.timestamp()
 
 
 def start(yard: Yard, volume: Path, rounds: int, with_npm: bool) -> None:
     yard.start("worker", "--queue", "tasks")
+    yard.start("worker", "--queue", "sweep")
     yard.add("cold", "exit 7", max_rounds=1)
     yard.wait("cold", timeout=900)
+    for spare in yard.home.glob("spares/*"):
+        shutil.rmtree(spare)
     yard.cli("gc")
-    ours, bare, our_disk, bare_disk = [], [], [], []
+    first, ours, bare, our_disk, bare_disk = [], [], [], [], []
+    for number in range(rounds):
+        before = free_bytes(volume)
+        first.append(claim_to_agent(yard, f"kept{number}", lands=False))
+        our_disk.append(before - free_bytes(volume))
+    claim_to_agent(yard, "leaves-spares", lands=True)
     for number in range(rounds):
         before = free_bytes(volume)
         bare.append(timed(git, yard.checkout, "worktree", "add", "--detach", volume / f"bare{number}"))
-        between = free_bytes(volume)
-        ours.append(claim_to_agent(yard, f"warm{number}"))
-        bare_disk.append(before - between)
-        our_disk.append(between - free_bytes(volume))
+        bare_disk.append(before - free_bytes(volume))
+        ours.append(claim_to_agent(yard, f"warm{number}", lands=True))
     yard.stop()
     warm, add = median(ours), median(bare)
     line("git worktree add", f"{add:.2f} s")
-    line("claim to agent start", f"{warm:.2f} s, {warm / add:.2f}x that", "at most 2x", warm <= 2 * add)
+    line("claim to agent start", f"{warm:.2f} s, {warm / add:.2f}x that", "at most 0.5x", warm <= add / 2)
+    line("the same with no spare checkout", f"{median(first):.2f} s, {median(first) / add:.2f}x that")
     template = next(yard.home.glob("templates/*/tree/node_modules"))
     slow = add + timed(call, "cp", "-a", "--reflink=auto", template, volume / "bare0")
     line(
@@ -153,27 +165,34 @@ def memory(yard: Yard, supervisor: psutil.Process) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"{', '.join(CASES)}; by default, all")
     parser.add_argument("--quick", action="store_true", help="a small project, to show that this runs")
-    quick = parser.parse_args().quick
+    args = parser.parse_args()
+    if unknown := set(args.cases) - CASES.keys():
+        parser.error(f"there is no case {unknown.pop()!r}; choose from {', '.join(CASES)}")
     with tempfile.TemporaryDirectory(prefix="treeyard-bench-") as scratch:
-        files, installed = npm_project(Path(scratch), quick), Path(scratch, "node_modules")
+        files, installed = npm_project(Path(scratch), args.quick), Path(scratch, "node_modules")
         sizes = [path.stat().st_size for path in installed.rglob("*") if path.is_file()]
         print(f"{len(files):,} tracked files; {len(sizes):,} in node_modules ({sum(sizes) / 1e6:.0f} MB)")
-        # The time of `setup` is not measured, so the template is a copy of the one real install.
-        config = {"repo": {"setup": f"cp -a {installed} ."}, "sandbox": {"readable": [installed]}}
-        for kind in ("ext4", "xfs", "btrfs"):
-            print(kind)
-            with (
-                mounted(kind, megabytes=12_000) as volume,
-                closing(Yard(volume / "yard", files, workers=10, max_concurrent=10, **config)) as yard,
-            ):
-                start(yard, volume, 2 if quick else 5, with_npm=kind == "ext4")
-                cargo(volume / "cargo")
-                if kind == "xfs":
-                    memory(yard, psutil.Process(yard.up().pid))
-                yard.stop()
-                # Closing prints this log, which is of use only after a failure.
-                (yard.folder / "processes.log").unlink()
+        for case in args.cases or CASES:
+            print(case)
+            measure(case, files, installed, args.quick)
+
+
+def measure(case: str, files: dict[str, str], installed: Path, quick: bool) -> None:
+    # The time of `setup` is not measured, so the template is a copy of the one real install.
+    sandbox = {"readable": [installed], **({} if case == "memory" else {"writable": []})}
+    config = {"repo": {"setup": f"cp -a {installed} ."}, "sandbox": sandbox}
+    with (
+        mounted(CASES[case], megabytes=12_000) as volume,
+        closing(Yard(volume / "yard", files, workers=10, max_concurrent=10, **config)) as yard,
+    ):
+        if case == "memory":
+            memory(yard, psutil.Process(yard.up().pid))
+        else:
+            start(yard, volume, 2 if quick else 5, with_npm=case == "ext4")
+            cargo(volume / "cargo")
+        yard.stop()
 
 
 if __name__ == "__main__":
