@@ -15,6 +15,7 @@ from statistics import median
 
 import psutil
 
+from scripts.bench.throughput import wait_until_idle
 from tests.support.repos import git, write
 from tests.support.volumes import free_bytes, mounted
 from tests.support.waiting import until
@@ -81,10 +82,10 @@ def claim_to_agent(yard: Yard, name: str, *, lands: bool) -> float:
 
 
 def start(yard: Yard, volume: Path, rounds: int, with_npm: bool) -> None:
-    yard.start("worker", "--queue", "tasks")
-    yard.start("worker", "--queue", "sweep")
+    yard.up()
     yard.add("cold", "exit 7", max_rounds=1)
     yard.wait("cold", timeout=900)
+    wait_until_idle(yard)
     for spare in yard.home.glob("spares/*"):
         shutil.rmtree(spare)
     yard.cli("gc")
@@ -95,6 +96,7 @@ def start(yard: Yard, volume: Path, rounds: int, with_npm: bool) -> None:
         our_disk.append(before - free_bytes(volume))
     claim_to_agent(yard, "leaves-spares", lands=True)
     for number in range(rounds):
+        wait_until_idle(yard)
         before = free_bytes(volume)
         bare.append(timed(git, yard.checkout, "worktree", "add", "--detach", volume / f"bare{number}"))
         bare_disk.append(before - free_bytes(volume))

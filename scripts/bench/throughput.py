@@ -104,7 +104,7 @@ def wait_until_idle(yard: Yard) -> None:
     """Until maintenance has cleared up after the last task."""
 
     def untidy() -> list[Path]:
-        patterns = ("workspaces/*", "scratch/*", "spares/*.used", "trash/*")
+        patterns = ("scratch/*", "spares/*.used", "trash/*")
         return [path for pattern in patterns for path in yard.home.glob(pattern)]
 
     until(lambda: not untidy(), timeout=300, what="maintenance")

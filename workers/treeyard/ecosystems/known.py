@@ -201,7 +201,13 @@ def lockfile_governs(path: str, folder: str) -> bool:
 
 
 def is_named(path: str, patterns: str) -> bool:
-    return bool(_compiled(patterns).search(f"/{path}"))
+    return path.endswith(_endings(patterns)) and bool(_compiled(patterns).search(f"/{path}"))
+
+
+@cache
+def _endings(patterns: str) -> tuple[str, ...]:
+    """A quick first test, as every file of a repo is asked about."""
+    return tuple(pattern.rpartition("*")[2] for pattern in patterns.split())
 
 
 @cache

@@ -43,14 +43,15 @@ class Pristine:
     def record(self) -> None:
         """Tell git that the files are unchanged, and note them all for the day that this becomes a spare."""
         index, notes = self.root / "git" / "index", self.root / NOTES
+        # The `acquire` hook may have used git since the first time, and no spare may start from what it did.
+        apart = (notes / INDEX).exists() and (notes / INDEX).read_bytes() != index.read_bytes()
+        (notes / INVENTORY).unlink(missing_ok=True)
         self.just_changed = self._refresh(index)
-        if notes.exists():
-            (notes / INVENTORY).unlink(missing_ok=True)
-            # Copied only the first time, since the `acquire` hook may have used git since then.
-            if (notes / INDEX).exists():
-                self._refresh(notes / INDEX)
-            else:
-                shutil.copyfile(index, notes / INDEX)
+        if apart:
+            self._refresh(notes / INDEX)
+        elif notes.exists():
+            (notes / INDEX).unlink(missing_ok=True)
+            shutil.copyfile(index, notes / INDEX)
         self.inventory.restamped = set()
         if notes.exists():
             self.inventory.save(notes / INVENTORY)
