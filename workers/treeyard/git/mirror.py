@@ -81,7 +81,7 @@ class Mirror:
         off = [(f"hook.{name}.enabled", "false") for name in self.conventions.hooks]
         own = off + login_settings(self.repo)
         env = {"GIT_DIR": str(self.path)} | (config_env(own) if own else {})
-        return Repository(self.path, operator_config=True, env=env)
+        return Repository(self.path, operator_config=True, env=env, local_remote=bool(self.repo.local_path))
 
     @property
     def conventions(self) -> Conventions:

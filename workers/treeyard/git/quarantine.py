@@ -5,7 +5,7 @@ They stay out of the mirror, which every sandbox can read, since they may hold s
 
 import re
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from treeyard.base.faults import Transient, WorkFailed, says_disk_full
@@ -41,7 +41,7 @@ class Quarantine:
 
     def _over(self, repository: Repository) -> Repository:
         env = {**repository.env, "GIT_OBJECT_DIRECTORY": str(self.folder)}
-        return Repository(repository.path, repository.operator_config, env)
+        return replace(repository, env=env)
 
     def admit(self, pack: Path, commit: str) -> str:
         """Replace what it holds with a pack from the sandbox, and return the tree of `commit`."""

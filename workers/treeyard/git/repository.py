@@ -47,6 +47,8 @@ class Repository:
     operator_config: bool = False
     """Read the operator's git config: for remotes, which need credentials, and for their own checkouts."""
     env: Mapping[str, str] = field(default_factory=dict)
+    local_remote: bool = False
+    """Its remote is a folder on this host, so even a transfer is brief."""
 
     def attempt(
         self, *args: str | Path, stdin: bytes = b"", env: Mapping[str, str] | None = None
@@ -106,7 +108,7 @@ class Repository:
                 # What changes a person's own checkout is left to finish.
                 watch=watch if transfer or not self.operator_config else None,
                 tethered=transfer,
-                brief=not transfer,
+                brief=not transfer or self.local_remote,
             )
         if watch.fault and not result.ok:
             raise watch.fault
