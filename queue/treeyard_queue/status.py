@@ -57,7 +57,7 @@ class Sweep(Record):
 
 class Blocker(Reason):
     subject: str
-    """`tasks`, `agent <name>`, `host <name>`, `notify <name>` or `sweep <repo>`."""
+    """`tasks`, `agent <name>`, `host <name>`, `notify <name>`, `sweep <repo>` or `forge <repo>`."""
 
 
 class Status(Record):

@@ -92,6 +92,11 @@ for repo in pairs(tasks) do
       blocked = shown_reason(block), train = train,
     }
     blocker('sweep ' .. repo, block)
+    -- A block that nobody has met for an hour is that of a forge which has left the config.
+    local polled, blocked = unpack(R('HMGET', key('forge', repo), 'deadline', 'block'))
+    if R('EXISTS', key('pulls', repo)) == 1 or (blocked and next(live_workers()) and NOW - polled < 3600) then
+      blocker('forge ' .. repo, forge_block(repo))
+    end
     local unmerged = R('SRANDMEMBER', key('awaited', repo))
     blocker('tasks', unmerged and reason_of('waiting_for', 'Tasks wait for the branch treeyard/' .. unmerged .. ' to be merged.'))
     tickets.sweep = tickets.sweep + R('LLEN', 'rq:queue:' .. rq_queue('sweep', repo))

@@ -1,16 +1,12 @@
 """The process that sends a host's notifications, with a thread for each destination so that none holds up another."""
 
-import os
-import signal
 import threading
-import time
-from contextlib import suppress
+from functools import partial
 
 import structlog
 
-from treeyard.base.locks import try_hold
 from treeyard.fleet.http_socket import dashboard_url
-from treeyard.fleet.startup import retitle
+from treeyard.fleet.named_threads import keep_threads
 from treeyard.notify.delivery import Undelivered, check
 from treeyard.notify.sender import Sender
 from treeyard.settings.live import LiveConfig
@@ -18,41 +14,16 @@ from treeyard_queue import Client, RedisUnreachable
 from treeyard_queue.destinations import Destination
 
 _TICK = 0.5
-_PARTING_SECONDS = 5
-"""What cannot be sent within this, as the host stops, waits for the next start."""
 log = structlog.get_logger()
 
 
 def send_notifications(live: LiveConfig, url: str, parent: int) -> None:
     """In a fork of `parent`. Runs until SIGTERM, or until the parent is gone."""
-    retitle("notifier")
-    os.setsid()
-    leaving, told = threading.Event(), []
-    for number in (signal.SIGTERM, signal.SIGQUIT):
-        signal.signal(number, lambda *_: told.append(True))
-    signal.pthread_sigmask(signal.SIG_SETMASK, [])
-    client, lock = Client(url), None
-    threads: dict[str, threading.Thread] = {}
-    while not leaving.is_set():
-        if told or os.getppid() != parent:
-            leaving.set()
-        with suppress(OSError):
-            live.refresh()
-            # A turn is the host's, so that a notifier's successor need not wait for it to run out.
-            lock = lock or try_hold(live.settings.state.run / "notifier.lock")
-        for name in live.settings.notify if lock else ():
-            if name not in threads or not (threads[name].is_alive() or leaving.is_set()):
-                threads[name] = threading.Thread(
-                    target=_serve, args=[name, live, client, leaving], daemon=True
-                )
-                threads[name].start()
-        leaving.wait(_TICK / 5)
-    give_up = time.monotonic() + _PARTING_SECONDS
-    for thread in threads.values():
-        thread.join(max(0, give_up - time.monotonic()))
+    serve = partial(_serve, live, Client(url))
+    keep_threads("notifier", live, parent, lambda settings: settings.notify, serve)
 
 
-def _serve(name: str, live: LiveConfig, client: Client, leaving: threading.Event) -> None:
+def _serve(live: LiveConfig, client: Client, name: str, leaving: threading.Event) -> None:
     destination = Destination(client.store, name, live.settings.state.host)
     while to := (settings := live.settings).notify.get(name):
         last, more = leaving.is_set(), False

@@ -19,6 +19,7 @@ from treeyard.fleet.children import Closable, Supervised
 from treeyard.fleet.http_socket import address_of, listen
 from treeyard.fleet.lease import reap_leases
 from treeyard.fleet.notifier import send_notifications
+from treeyard.fleet.poller import poll_forges, repos_on_forges
 from treeyard.fleet.redis.server import redis_for
 from treeyard.fleet.startup import join_fleet, retitle
 from treeyard.fleet.supervisor_files import Desired, SupervisorFiles, SupervisorState
@@ -160,6 +161,8 @@ class Supervisor:
             self._scale("tasks", desired.workers)
             if self._settings.notify and all(child.role != "notifier" for child in self._children):
                 self._children.append(Supervised("notifier", partial(self._as_listed, self._run_notifier)))
+            if repos_on_forges(self._settings) and all(child.role != "poller" for child in self._children):
+                self._children.append(Supervised("poller", partial(self._as_listed, self._run_poller)))
             if not desired.transient and not self._listener:
                 self._listener = _listen(self._settings)
                 self._children.append(
@@ -195,6 +198,9 @@ class Supervisor:
 
     def _run_notifier(self) -> None:
         send_notifications(self._joined.live, self._url, self._pid)
+
+    def _run_poller(self) -> None:
+        poll_forges(self._joined.live, self._url, self._pid)
 
     def _run_server(self, listener: int) -> None:
         def follow_supervisor() -> None:

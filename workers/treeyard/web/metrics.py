@@ -83,6 +83,10 @@ def counters(status: Status, settings: Settings) -> dict[str, MetricFamily]:
             "Tries at delivering a notification.",
             {"destination": [*settings.notify], "result": ("sent", "failed")},
         ),
+        "forge_polls": MetricFamily(
+            "Polls of a repo's forge, by what blocked them.",
+            repo | {"result": ("done", "forge_denied", "forge_limited", "forge_unreachable")},
+        ),
         "dedup_bytes": MetricFamily("Bytes that dedup has made shared."),
         "evicted_bytes": MetricFamily("Bytes of reconstructible folders that were evicted."),
         "maintenance_runs": MetricFamily(

@@ -22,6 +22,15 @@ local function sweep_block(repo)
   return barred or (block and cjson.decode(block)) or unserved('sweep', repo)
 end
 
+-- What keeps a repo's forge from being polled.
+local function forge_block(repo)
+  local block, deadline = unpack(R('HMGET', key('forge', repo), 'block', 'deadline'))
+  if block and next(live_workers()) then return cjson.decode(block) end
+  if NOW - number(deadline) < WORKER_SILENCE then return nil end
+  return select(2, served('tasks', nil, repo)) or reason_of('no_workers',
+    'No host polls the forge of ' .. repo .. '. Run `treeyard up` on one whose config has its forge table.')
+end
+
 local function lane_block(t)
   if control.paused then return reason_of('paused', 'Claims are paused. `treeyard resume` lets them go on.') end
   local block = t.agent and hold_on(t.agent) or unserved('tasks')
