@@ -60,19 +60,20 @@ class Ledger:
 
 
 class AgentHarness(ExitStack):
-    """The sandbox has no way out, but for the ports given."""
+    """By default the sandbox has no way out, but for the relay and the ports given."""
 
-    def __init__(self, folder, port=None, files=None, *, sandbox="bubblewrap", more_ports=()):
+    def __init__(self, folder, port=None, files=None, *, sandbox="bubblewrap", network="none", more_ports=()):
         super().__init__()
         make_repo(folder / "source", files)
         config = folder / "treeyard.toml"
         config.write_text(
             'home = "home"\ndisk.floor = 0\n[repos.app]\nurl = "source"\ngates = {}\n'
-            f'[sandbox]\nkind = "{sandbox}"\nnetwork = "none"\nhost_ports = {[port, *more_ports] if port else []}\n'
+            f'[sandbox]\nkind = "{sandbox}"\nnetwork = "{network}"\n'
+            f"host_ports = {[port, *more_ports] if port else []}\n"
         )
         settings = load_settings(config)
         context = RepoContext(settings, "app", _Watched(open_sandbox(settings)))
-        self.exits = context.sandbox.exits
+        self.exits, self.refused = context.sandbox.exits, context.sandbox.refused
         self.guard = LeaseGuard()
         self.workspace = self.enter_context(task_workspace(context, "one", self.guard))
         check_out(self.workspace, context.mirror.fetch_target(), "treeyard/one")
@@ -107,7 +108,7 @@ class _Watched:
     """A sandbox that notes each exit status, or -1 for a command that was ended."""
 
     def __init__(self, sandbox):
-        self._sandbox, self.exits = sandbox, []
+        self._sandbox, self.exits, self.refused = sandbox, [], []
 
     def __getattr__(self, name):
         return getattr(self._sandbox, name)
@@ -116,4 +117,5 @@ class _Watched:
         self.exits.append(-1)
         ended = self._sandbox.run(*arguments)
         self.exits[-1] = ended.status if ended.cause == "exited" else -1
+        self.refused += [one.host for one in ended.refused]
         return ended

@@ -7,6 +7,8 @@ Every reply reports 1,000 tokens in and 100 out.
 
 import itertools
 import json
+import ssl
+import subprocess
 import threading
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -248,9 +250,20 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
+def certified(host, certificate):
+    """A server's TLS context. Its certificate, which is its own authority, is written to that file."""
+    key = certificate.with_suffix(".key")
+    make = f"openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={host}"
+    more = ["-addext", f"subjectAltName=DNS:{host}", "-out", certificate, "-keyout", key]
+    subprocess.run([*make.split(), *more], check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+    return context
+
+
 class StandIn(ThreadingHTTPServer):
-    def __init__(self, answer):
-        super().__init__(("127.0.0.1", 0), _Handler)
+    def __init__(self, answer, address=("127.0.0.1", 0)):
+        super().__init__(address, _Handler)
         self.answer = answer
         self.requests = []
         self.port = self.server_address[1]

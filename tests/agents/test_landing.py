@@ -28,7 +28,7 @@ def yard(make_yard, model, kind):
         agents={kind: {"kind": kind}},
         env=model.env(kind),
         workers=1,
-        sandbox={"network": "none"},
+        sandbox={"network": "filtered"},
     )
 
 
@@ -58,6 +58,7 @@ def test_a_gate_failure_is_mended_in_round_two(yard, model, kind):
     assert '"type":' not in readable
     assert re.search(r"^> .*\n  searched 42$", readable, re.MULTILINE), readable
     assert KEY not in raw + readable
+    assert "refused" not in readable
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,6 @@ import gzip
 import json
 import socket
 import ssl
-import subprocess
 import threading
 from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -12,6 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import httpx
 import pytest
 
+from tests.agents.standin import certified
 from treeyard.agents.relay import open_relay, policy
 from treeyard.agents.relay.policy import Refused
 
@@ -202,12 +202,7 @@ def test_with_no_network_the_model_must_be_on_this_host(provider, through, monke
 
 @pytest.mark.slow
 def test_the_hosts_proxy_and_its_authority_are_used(provider, through, tmp_path, monkeypatch):
-    certificate, key = tmp_path / "proxy.pem", tmp_path / "proxy.key"
-    make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj /CN=model.invalid"
-    more = ["-addext", "subjectAltName=DNS:model.invalid", "-out", certificate, "-keyout", key]
-    subprocess.run([*make.split(), *more], check=True, capture_output=True)
-    provider.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    provider.tls.load_cert_chain(certificate, key)
+    provider.tls = certified("model.invalid", certificate := tmp_path / "proxy.pem")
     monkeypatch.setenv("HTTPS_PROXY", provider.url.replace("//", "//me:proxy-password@"))
 
     untrusted = through("https://model.invalid").post(PATH, json={})

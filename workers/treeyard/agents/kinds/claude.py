@@ -77,10 +77,7 @@ def behind(relay: Relay, agent: AgentSettings, env: Mapping[str, str]) -> dict[s
     on_a_cloud = any(_CLOUD.fullmatch(name) for name in env)
     lines = (line.partition(":") for line in ("" if on_a_cloud else env.pop(_HEADERS, "")).splitlines())
     headers = {name.strip(): value.strip() for name, colon, value in lines if colon}
-    if (upstream := env.get(_BASE_URL, _ANTHROPIC)).rstrip("/") == _ANTHROPIC:
-        # Otherwise it takes the relay for a gateway, and goes without features that a gateway may lack.
-        env["_CLAUDE_CODE_ASSUME_FIRST_PARTY_BASE_URL"] = "1"
-    env[_BASE_URL] = relay.route(upstream, keys.values(), headers)
+    env[_BASE_URL] = relay.route(env.get(_BASE_URL, _ANTHROPIC), keys.values(), headers)
     return env | {name: relay.placeholder(key) for name, key in keys.items()}
 
 

@@ -158,7 +158,7 @@ class _App:
                 raise Refused(502, 'With sandbox.network = "none", the model must be on this host.')
             if base not in self._transports:
                 self._transports[base] = transport_to(httpx.URL(base))
-        except (httpx.InvalidURL, ValueError, ImportError, OSError) as error:
+        except (httpx.InvalidURL, ValueError, OSError) as error:
             # The error's own words may quote a proxy's password.
             what = (
                 "a file of certificates" if isinstance(error, OSError) else "its base URL or the host's proxy"
