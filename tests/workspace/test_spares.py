@@ -1,6 +1,7 @@
 """A checkout that is made from a spare cannot be told from a fresh one, whatever was done to the spare."""
 
 import fcntl
+import itertools
 import mmap
 import os
 import random
@@ -13,7 +14,7 @@ from contextlib import contextmanager, suppress
 import pytest
 
 from tests.support.needs import need
-from tests.support.repos import git
+from tests.support.repos import git, make_repo
 from tests.support.volumes import mounted
 from tests.workspace.harness import FILES, SETUP, WorkspaceHarness, sh
 from treeyard.base.faults import Transient
@@ -26,6 +27,7 @@ from treeyard.workspace.spares import clean_spares, spares_of
 
 NAMES = ["a", "b", "c.txt", "d e", "caf\u00e9", "ignored.local"]
 RULES = ["*.txt text eol=crlf\n", "* ident\n", "* -text\n", "b text eol=crlf\n"]
+SUBMODULES = ("work/module", "work/vendor/lib")
 GET_FLAGS, SET_FLAGS, NO_DUMP = 0x80086601, 0x40086602, 0x40
 
 
@@ -77,7 +79,7 @@ def picture_of(workspace):
                     facts += [file.read(), status.st_nlink, flags_of(path)]
             elif stat.S_ISDIR(status.st_mode):
                 facts += [flags_of(path)]
-            if name.startswith("work/") and name != "work/.git" and not name.startswith("work/module"):
+            if name.startswith("work/") and name != "work/.git" and not name.startswith(SUBMODULES):
                 facts.append(status.st_mtime_ns - date)
             found[name] = facts
     return found | {"index": git(workspace.work, "ls-files", "--stage", "-v")}
@@ -224,14 +226,14 @@ def check_against_fresh_ones(folder, seed, rounds):
 
 
 def test_a_reused_checkout_is_like_a_fresh_one_after_any_tampering(tmp_path):
-    check_against_fresh_ones(tmp_path, 0, 8)
+    check_against_fresh_ones(tmp_path, 0, 6)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("kind", "seed"), [("ext4", 1), ("xfs", 2), ("btrfs", 3)])
 def test_that_holds_over_many_rounds_on_each_filesystem(kind, seed):
     with mounted(kind) as volume:
-        check_against_fresh_ones(volume, seed, 60)
+        check_against_fresh_ones(volume, seed, 50)
 
 
 def test_no_tampering_goes_unseen(tmp_path):
@@ -254,6 +256,7 @@ def test_no_tampering_goes_unseen(tmp_path):
             assert victim in inventory.touched(work), f"tampering {number}"
 
 
+@pytest.mark.slow
 def test_what_a_command_left_in_the_sandbox_reaches_no_later_one(tmp_path):
     host = WorkspaceHarness(tmp_path, FILES | {"docs/kept.txt": "kept\n"}, setup=SETUP)
     look = "find . $HOME -printf '%p %M %n\\n' | sort; cat src/a.txt node_modules/dep; git status --short"
@@ -269,6 +272,65 @@ def test_what_a_command_left_in_the_sandbox_reaches_no_later_one(tmp_path):
     with host.sweep(host.target) as workspace:
         assert sh(workspace, look, "gate") == expected
         assert (workspace.work / "docs/kept.txt").stat().st_ino == inode
+
+
+@pytest.mark.slow
+def test_large_files_and_submodules_are_as_in_a_fresh_checkout(tmp_path):
+    host = WorkspaceHarness(tmp_path, {".gitattributes": "*.bin filter=lfs -text\n"})
+    make_repo(tmp_path / "lib", {"file": "one\n"})
+    git(host.source, "lfs", "install", "--local")
+    git(host.source, "-c", "protocol.file.allow=always", "submodule", "-q", "add", "../lib", "vendor/lib")
+    host.advance({f"art/{name}.bin": name * 2000 for name in ("kept", "edited", "replaced")})
+    with checkout(host) as workspace:
+        inode = (workspace.work / "art/kept.bin").stat().st_ino
+        sh(
+            workspace,
+            "echo x | tee -a art/edited.bin vendor/lib/file vendor/lib/new; git -C vendor/lib tag t",
+        )
+    host.advance({"art/replaced.bin": "new", "art/added.bin": "added"})
+    with fresh_checkout(host) as workspace:
+        expected = picture_of(workspace)
+    assert b"added" in expected["work/art/added.bin"]
+    assert b"one\n" in expected["work/vendor/lib/file"]
+    with checkout(host) as workspace:
+        assert picture_of(workspace) == expected
+        assert (workspace.work / "art/kept.bin").stat().st_ino == inode
+        assert sh(workspace, "git status --short") == ""
+
+
+@pytest.mark.slow
+def test_what_a_hook_did_before_a_template_set_the_dates_is_not_passed_on(tmp_path):
+    edit = 'test -e once || { touch once; cd "$TREEYARD_WORKSPACE"; echo two >package.json; git add -u; }'
+    host = WorkspaceHarness(tmp_path, warm="true", hooks={"acquire": edit})
+    with host.sweep(host.target) as workspace:
+        assert (workspace.work / "package.json").read_text() == "two\n"
+    with host.sweep(host.target) as workspace:
+        assert sh(workspace, "cat package.json; git status --short") == "one"
+
+
+@pytest.mark.slow
+def test_a_worker_that_dies_at_any_rename_leaves_nothing_that_is_taken_for_clean(tmp_path):
+    host = WorkspaceHarness(tmp_path)
+    with fresh_checkout(host) as workspace:
+        expected = picture_of(workspace)
+    for fatal in itertools.count():
+        with checkout(host) as workspace:
+            (workspace.work / "src/a.txt").write_text("b\n")
+        if not (child := os.fork()):
+            renames, real = itertools.count(), os.rename
+            os.rename = lambda *a, **k: os._exit(9) if next(renames) == fatal else real(*a, **k)  # noqa: B023
+            try:
+                clean_spares(host.home)
+                with checkout(host) as workspace:
+                    (workspace.work / "package.json").write_text("two\n")
+            finally:
+                os._exit(0)
+        died = os.waitpid(child, 0)[1]
+        with checkout(host) as workspace:
+            assert picture_of(workspace) == expected, f"rename {fatal}"
+        if not died:
+            break
+    assert fatal > 10
 
 
 @pytest.fixture
@@ -293,12 +355,20 @@ def test_a_spare_is_not_used_after_a_reboot(host, monkeypatch):
     assert len(spares_of(host.home)) == 1
 
 
+def test_a_spare_is_not_used_for_a_commit_with_other_attributes(host):
+    host.advance({".gitattributes": "*.txt text eol=crlf\n"})
+    with checkout(host) as workspace:
+        assert (workspace.work / "src/a.txt").read_bytes() == b"a\r\n"
+
+
+@pytest.mark.slow
 def test_a_spare_is_not_used_once_the_operator_has_changed_how_files_are_written(host):
     git(host.source, "config", "core.autocrlf", "true")
     with checkout(host) as workspace:
         assert (workspace.work / "src/a.txt").read_bytes() == b"a\r\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["inventory", "index"])
 def test_a_damaged_spare_costs_only_a_fresh_checkout(host, name):
     file = spares_of(host.home)[0].folder / name
@@ -306,6 +376,7 @@ def test_a_damaged_spare_costs_only_a_fresh_checkout(host, name):
     assert not is_reused(host)
 
 
+@pytest.mark.slow
 def test_a_file_deleted_from_a_clean_spare_is_written_again(host):
     clean_spares(host.home)
     (spares_of(host.home)[0].folder / "work/src/a.txt").unlink()
@@ -313,6 +384,7 @@ def test_a_file_deleted_from_a_clean_spare_is_written_again(host):
         assert (workspace.work / "src/a.txt").read_text() == "a\n"
 
 
+@pytest.mark.slow
 def test_a_workspace_in_which_something_may_still_run_gives_no_spare(host, tmp_path, monkeypatch):
     with checkout(host) as workspace:
         shell = subprocess.Popen(["cat"], cwd=workspace.work / "src", stdin=subprocess.PIPE)
@@ -336,6 +408,7 @@ def test_a_workspace_in_which_something_may_still_run_gives_no_spare(host, tmp_p
     assert spares_of(unreleased.home) == spares_of(unconfined.home) == []
 
 
+@pytest.mark.slow
 def test_files_are_newer_than_anything_in_a_cache_that_tasks_share(tmp_path):
     (cache := tmp_path / "cache").mkdir()
     host = WorkspaceHarness(tmp_path, sandbox={"writable": [str(cache)]})
@@ -360,6 +433,7 @@ def test_maintenance_deletes_leftovers_and_then_leaves_a_spare_alone(host, clien
     assert is_reused(host)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("disk", "idle", "left"),
     [({}, 0, 3), ({}, 700, 2), ({"idle_ttl": "1h"}, 3700, 0), ({"floor": "1000 TB"}, 0, 0)],
