@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from treeyard_queue.formats import read_contracts
     from treeyard_queue.report import Report
     from treeyard_queue.status import Status
-    from treeyard_queue.task import Event, LogChunk, Page, Reason, Said, Step, Task
+    from treeyard_queue.task import Event, LogChunk, Page, PullRequest, Reason, Said, Step, Task
 
 __all__ = [
     "AsyncClient",
@@ -22,6 +22,7 @@ __all__ = [
     "LogChunk",
     "NotFound",
     "Page",
+    "PullRequest",
     "Reason",
     "RedisUnreachable",
     "Report",

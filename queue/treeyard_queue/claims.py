@@ -27,6 +27,7 @@ class Candidate:
     review: str | None
     """Why a person must approve it, if one must."""
     dated: int | None = None
+    built_on: str | None = None
 
 
 class Claim:

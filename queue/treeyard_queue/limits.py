@@ -27,6 +27,8 @@ MAX_DEATHS = 5
 """Workers that a task may lose in one round."""
 MAX_RACES = 25
 """Times that a task may be sent back because other changes landed first."""
+MAX_REVIEW_ROUNDS = 50
+"""Rounds that comments on its pull request may give a task, until it is retried."""
 MAX_EMPTY_ROUNDS = 2
 """A task fails once this many of its rounds have changed nothing."""
 

@@ -32,6 +32,7 @@ _STEPS = {
     "rebase": ("submit --id {id}", "send your commits again, once you have rebased them"),
     "give": ("submit --id {id} --agent NAME", "send them again, for an agent to mend"),
     "done": ("done {id}", "settle it, and free the tasks after it"),
+    "cancel": ("cancel {id}", "close its pull request"),
     "enqueue": ("enqueue -f FILE", "send a corrected contract, under a new id"),
     "doctor": ("doctor", "find what is missing"),
     "try-gates": ("doctor --gates", "run setup and the gates on the target"),
@@ -54,11 +55,14 @@ _AFTER_FAILURE = {
     "branch_exists": "retry done",
     "unsupported_repo": "doctor retry",
     "rejected": "tell done",
+    "checks_failed": "logs tell retry checkout",
+    "too_many_reviews": "retry cancel",
 }
 _ANY_FAILURE = "tell shell gate"
 _AFTER_SUBMITTING = {
     "gate_failed setup_failed": "logs resubmit gate give",
     "conflict": "rebase shell give",
+    "checks_failed": "logs resubmit give",
     "out_of_scope": "resubmit submit-allow",
     "no_changes": "done resubmit",
     "worker_lost disk_limit internal_error branch_exists unsupported_repo": "logs gate resubmit",
@@ -70,6 +74,7 @@ _WHILE_WAITING = {
     "host_refused": "try-gates up resume",
     "target_red": "try-gates fix-target",
     "disk_budget": "gc",
+    "forge_denied forge_refused": "doctor",
 }
 _NEED_A_WORKSPACE = ("shell", "gate", "checkout")
 
@@ -107,13 +112,15 @@ def _names(task: Task) -> list[str]:
     if task.ended or not needs_person(task):
         return []
     if code == "paused":
-        return ["resume-sweep" if task.state == "merging" else "resume"]
+        return ["resume" if task.state == "queued" else "resume-sweep"]
+    if code == "awaiting_merge":
+        return ["diff", "tell" if task.agent else "resubmit", "checkout", "cancel"]
     return _look_up(_WHILE_WAITING, code, "status")
 
 
 def needs_person(task: Task) -> bool:
     """Whether it is in review, or waits for something that may never come by itself."""
-    if task.state not in ("queued", "merging") or not task.reason:
+    if task.state not in ("queued", "merging", "proposed") or not task.reason:
         return task.state == "review"
     traits = REASONS.get(task.reason.code, Trait.HOLDS)
     if task.reason.code in ("handed_back", "rebasing", "backlog", "push_unsettled"):

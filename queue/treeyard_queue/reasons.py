@@ -28,12 +28,12 @@ class Trait(Flag):
 
 
 _CODES = {
-    Trait.ROUND: "agent_failed bad_change conflict_markers file_too_large filtered_path ignored_file "
+    Trait.ROUND: "agent_failed bad_change checks_failed conflict_markers file_too_large filtered_path ignored_file "
     "out_of_scope protected_path secret submodule_edited timeout unsupported_change",
     Trait.ROUND | Trait.RETURNS: "conflict gate_failed no_changes",
     Trait.ROUND | Trait.RETURNS | Trait.WAITS: "push_refused setup_failed",
     Trait.FAILS: "ambiguous_agent ambiguous_repo bad_glob dependency_failed rejected "
-    "unsupported_repo worker_lost",
+    "too_many_reviews unsupported_repo worker_lost",
     Trait.FAILS | Trait.RETURNS: "branch_exists",
     Trait.FAILS | Trait.WAITS | Trait.CLEARS: "budget",
     Trait.WAITS: "acquire_failed disk_budget git_failed handed_back host_fault missing_program "
@@ -41,7 +41,7 @@ _CODES = {
     Trait.WAITS | Trait.HOLDS: "history_unknown lfs_unavailable submodule_unavailable",
     Trait.WAITS | Trait.CLEARS: "no_ports rate_limited template_busy workspace_busy",
     Trait.WAITS | Trait.NEEDS_PERSON: "bad_credentials host_refused",
-    Trait.HOLDS: "backlog checkout_blocked needs_approval no_workers push_unsettled redis_full",
+    Trait.HOLDS: "awaiting_merge backlog checkout_blocked needs_approval no_workers push_unsettled redis_full",
     Trait.HOLDS
     | Trait.NEEDS_PERSON: "config_mismatch config_pending paused sandbox_unavailable unknown_agent unknown_repo",
     Trait.WAITS | Trait.HOLDS | Trait.CLEARS: "forge_limited forge_unreachable",
@@ -52,9 +52,10 @@ _CODES = {
     Trait.FAILS | Trait.RETURNS | Trait.ROUND: "disk_limit",
     Trait.HOLDS | Trait.ROUTINE: "waiting_for",
     Trait.HOLDS | Trait.ROUTINE | Trait.WAITS: "no_slot",
-    Trait.RETURNS: "candidate_lost paths_moved target_rewound",
-    Trait.NOTE: "cancelled gates_only hook_failed notify_failing settled submitted submitted_too_late told "
-    "told_too_late",
+    Trait.HOLDS | Trait.CLEARS | Trait.ROUTINE: "awaiting_checks",
+    Trait.RETURNS: "branch_moved candidate_lost paths_moved target_rewound",
+    Trait.NOTE: "cancelled gates_only hook_failed merged_early notify_failing reviewed settled submitted "
+    "submitted_too_late told told_too_late",
 }
 REASONS = {code: traits for traits, codes in _CODES.items() for code in codes.split()}
 

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from treeyard_queue.contract import one_line
 from treeyard_queue.exchanges import Exchange, settled
 from treeyard_queue.next_steps import NextStep, needs_person, next_steps
-from treeyard_queue.task import Record, State, Task
+from treeyard_queue.task import PullRequest, Record, State, Task
 from treeyard_queue.units import Since, parse_since
 
 DEFAULT_SINCE = "12h"
@@ -27,6 +27,7 @@ class Entry(Record):
     commit: str | None
     note: str
     """The first line of its reason, or of its answer."""
+    pull_request: PullRequest | None = None
     usage: dict[str, float]
     next: list[NextStep]
 
@@ -119,7 +120,9 @@ def _summed_up(tasks: Sequence[Task], left_out: Counter[str], earlier_failed: in
 
 def _entry(task: Task) -> Entry:
     return Entry(
-        **task.model_dump(include={"id", "title", "state", "repo", "agent", "commit", "usage"}),
+        **task.model_dump(
+            include={"id", "title", "state", "repo", "agent", "commit", "pull_request", "usage"}
+        ),
         note=one_line(task.reason.message if task.reason else task.answer or "", 300),
         next=next_steps(task),
     )

@@ -90,7 +90,7 @@ class Watch:
         """Tasks that these events may have settled, or any if earlier events were dropped unread."""
         if missed:
             return list(self.pending)
-        quiet = {"queued", "running", "merging", "review"} - self._also
+        quiet = {"queued", "running", "merging", "review", "proposed"} - self._also
         return list({e.task for e in events if e.task in self.pending and e.state not in quiet})
 
     def time_left(self) -> float:

@@ -29,6 +29,8 @@ class Push(Record):
     entries: list[PushEntry]
     publishes: bool = False
     """Its tasks end as `published`, not `landed`."""
+    proposes: bool = False
+    """Its ref is the branch of a pull request, so its task does not end."""
     way: str = ""
     """The repo's `land` at the time. The first release did not record it."""
     rules: str = ""

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue
 from treeyard_queue.contract import Contract, one_line
 
 State = Literal[
-    "queued", "running", "review", "merging", "landed", "published", "done", "failed", "cancelled"
+    "queued", "running", "review", "merging", "proposed", "landed", "published", "done", "failed", "cancelled"
 ]
 Stage = Literal["provision", "agent", "gates", "sweep"]
 STATES: tuple[State, ...] = get_args(State)
@@ -25,6 +25,11 @@ class Reason(Record):
     message: str
     resumes_at: datetime | None = Field(None, exclude_if=lambda value: value is None)
     """When the wait ends by itself, where that is known."""
+
+
+class PullRequest(Record):
+    number: int
+    url: str
 
 
 class Task(Record):
@@ -45,6 +50,8 @@ class Task(Record):
     """Its commit on the target, or on its published branch."""
     gated_commit: str | None = None
     """The commit that the sweep gated and moved the target to. It contains `commit`."""
+    pull_request: PullRequest | None = None
+    """Its latest, once it has had one."""
     workspace: str | None = None
     """The worktree's path on `host`, for as long as it is kept."""
     host: str | None = None
@@ -99,6 +106,16 @@ class Task(Record):
     """The `change` that a person has approved."""
     dated: int | None = Field(None, exclude=True)
     """The date that its commit on the target is to have, where that commit has been gated already."""
+    head: str | None = Field(None, exclude=True)
+    """The commit that the sweep last gated and left the branch of its pull request at."""
+    built_on: str | None = Field(None, exclude=True)
+    """The commit of that branch which `candidate` takes account of."""
+    pushed_candidate: str | None = Field(None, exclude=True)
+    """The candidate that `head` was made from."""
+    catch_up: bool = Field(False, exclude=True)
+    """The target is to be merged into that branch, even if there is nothing else to push."""
+    unmerged_work: bool = Field(False, exclude=True)
+    """Its pull request was merged without its latest work, so its workspace is kept."""
 
     @property
     def acceptance(self) -> str:
@@ -128,6 +145,8 @@ class Task(Record):
                 "author": record.get("author") or None,
                 "labels": contract.labels if contract else {},
                 "branch": f"treeyard/{record['id']}",
+                "pull_request": record.get("pull_url")
+                and {"number": record["pull_number"], "url": record["pull_url"]},
                 "gates": record.get("gates", "").split(),
                 "also_allowed": json.loads(record["also_allowed"]) if "also_allowed" in record else [],
                 "refused_hosts": record.get("refused_hosts", "").split(),

@@ -1,6 +1,6 @@
 -- Which repo a name stands for, and whether anything relies on that. With `binding`, set it if all is as the caller saw.
 local stored, has_tasks, live_hosts = R('HGET', key('bindings'), A.repo) or '', false, {}
-for _, state in ipairs({ 'queued', 'running', 'review', 'merging', 'done', 'failed', 'cancelled' }) do
+for _, state in ipairs({ 'queued', 'running', 'review', 'merging', 'proposed', 'done', 'failed', 'cancelled' }) do
   has_tasks = has_tasks or number(R('HGET', key('counts'), A.repo .. '|' .. state)) > 0
 end
 if A.binding and stored == A.expected and (A.had_tasks or not has_tasks) then

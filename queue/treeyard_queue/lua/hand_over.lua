@@ -5,7 +5,8 @@ local t = leased()
 if not t then return STALE end
 put(t, {
   candidate = A.commit, candidate_round = t.round, base = A.base, change = A.change, gates = A.gates, leaks = A.leaks,
-  candidate_heard = A.heard or false, dated = A.dated or false, deaths = false, stays = false,
+  candidate_heard = A.heard or false, dated = A.dated or false, built_on = A.built_on or false,
+  deaths = false, stays = false,
 })
 if told_since(t, A.heard) then
   requeue_told(t, TOLD)

@@ -10,6 +10,8 @@ end
 -- A successor reports the last run again, as it cannot know whether that was heard.
 if A.run and A.run ~= t.last_run then
   put(t, { last_run = A.run })
+  -- A later round is about something else, such as a gate.
+  if t.answering and not t.reply then put(t, { reply = A.facts.last_message }) end
   count('rounds|repo=' .. t.repo .. '|agent=' .. t.agent)
   charge(t, t.agent, A.run, A.usage)
 end

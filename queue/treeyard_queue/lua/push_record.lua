@@ -7,6 +7,7 @@ for _, entry in ipairs(A.push.entries) do
   if now[1] ~= 'merging' or now[2] ~= entry.candidate then return {} end
   entry.heard = now[3] or nil
 end
+if A.push.proposes then require_format(2) end
 local id = mint()
 A.push.at = NOW
 R('HSET', key('pushes', A.repo), id, cjson.encode(A.push))

@@ -9,10 +9,11 @@ end
 
 local function refusal_to_gate()
   if cjson.decode(t.contract).ask then return refuse('wrong_state', t.id .. ' is a question, so it has nothing to gate.') end
-  if not (FALLEN[t.state] or t.state == 'review' or t.state == 'queued') then
+  if not (FALLEN[t.state] or t.state == 'review' or t.state == 'proposed' or t.state == 'queued') then
     local advice = ENDED[t.state] and '' or ' To gate it again as it stands, first run `treeyard cancel ' .. t.id .. '`.'
     return refuse('wrong_state', t.id .. ' is ' .. t.state .. '.' .. advice)
   end
+  if t.state == 'proposed' and too_late(t) then return too_late(t) end
   if not (t.workspace or t.candidate or t.submission) then
     return refuse('no_work', t.id .. ' has no work to gate. To give it yours: `treeyard submit --id ' .. t.id .. '`.')
   end
@@ -36,6 +37,11 @@ elseif t.state == 'queued' and (t.resumes_at or R('HEXISTS', key('holds'), lane_
   R('HDEL', key('holds'), lane_agent(t))
   R('DEL', key('red', t.repo))
   requeue(t)
+elseif t.state == 'proposed' or t.presenting then
+  -- With no reason, it is the first that the poller looks at.
+  put(t, { code = false, message = false })
+  R('HDEL', key('forge', t.repo), 'block')
+  R('HSET', key('forge', t.repo), 'stirred', 1)
 elseif t.state == 'done' then
   return refuse('wrong_state', t.id .. ' is done. To start it again: `treeyard tell ' .. t.id .. ' TEXT`.')
 else

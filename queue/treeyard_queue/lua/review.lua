@@ -2,7 +2,10 @@
 
 local t = load(A.id) or tombstone(A.id)
 if not t then return unknown_task(A.id) end
-if t.state ~= 'review' then return refuse('wrong_state', t.id .. ' is ' .. t.state .. ', not in review.') end
+if t.state ~= 'review' then
+  local advice = t.state == 'proposed' and ' Review its pull request on the forge: ' .. t.pull_url or ''
+  return refuse('wrong_state', t.id .. ' is ' .. t.state .. ', not in review.' .. advice)
+end
 if A.change and A.change ~= t.change then
   return refuse('change_moved', 'The change of ' .. t.id .. ' is no longer the one that was shown. Look at it again.')
 end

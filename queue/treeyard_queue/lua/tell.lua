@@ -1,5 +1,5 @@
 -- More instructions for a task's agent. The field `told` names the latest message, and neither `hand_over` nor
--- `answer` accepts work that was done without it. So a task in review or with the sweep has heard everything.
+-- `answer` accepts work that was done without it. So a task that is past its agent has heard everything.
 
 local t = load(A.id) or tombstone(A.id)
 if not t then return unknown_task(A.id) end
@@ -35,7 +35,7 @@ if t.no_agent then
 end
 
 local fallen = ENDED[t.state] and fallen_dependencies(t.id)[1]
-if t.state == 'review' or t.state == 'merging' then
+if t.state == 'review' or t.state == 'merging' or t.state == 'proposed' then
   requeue_told(t, reason)
 elseif ENDED[t.state] and not fallen then
   revive(t, reason)

@@ -50,7 +50,7 @@ def _auto_start(stack: ExitStack, settings: Settings, client: Client) -> Callabl
 
 def _try_again(tasks: list[Task], client: Client) -> None:
     """A wait outlives the fault behind it. Whoever runs again has likely mended that, so put it to the test."""
-    for task in filter(waits_on_a_fault, tasks):
+    for task in (task for task in tasks if waits_on_a_fault(task) or task.state == "proposed"):
         try:
             client.retry(task.id)
         except TreeyardError as error:

@@ -63,14 +63,16 @@ def waits_on_a_fault(task: Task) -> bool:
 def _own(task: Task, status: Status) -> WaitState:
     if task.ended:
         return WaitState.ENDED
-    if task.state == "review":
+    if task.state == "review" or (task.reason and task.reason.code == "awaiting_merge"):
         return WaitState.REVIEW
+    if task.reason and task.reason.code == "forge_unreachable":
+        return WaitState.TROUBLED
     if task.state == "running" or task.reason is None or task.reason.code in _ENDS_BY_ITSELF:
         return WaitState.MOVING
     code = task.reason.code
     if code in _NEEDS_A_PERSON or (code == "no_slot" and status.slots.limit == 0):
         return WaitState.BLOCKED
-    if code == "no_workers":
+    if code == "no_workers" or task.state == "proposed":
         return WaitState.TROUBLED
     if (task.state == "merging" and code not in ("conflict", "no_slot")) or code == "target_red":
         return _behind_sweep(task, status)

@@ -22,6 +22,7 @@ def untrusted(**texts: object) -> dict[str, Any]:
 def brief(task: Task) -> dict[str, Any]:
     reason = task.reason
     facts = {"id": task.id, "state": task.state, "reason": reason and reason.code, "commit": task.commit}
+    facts["pull_request"] = task.pull_request.url if task.pull_request else None
     facts = {name: value for name, value in facts.items() if value}
     why = one_line(reason.message, 200) if reason else None
     return facts | untrusted(title=one_line(task.title, 100), why=why)

@@ -13,12 +13,13 @@ from urllib.parse import urlencode
 from treeyard_queue.contract import one_line
 from treeyard_queue.task import Event, Step, Task
 
-_FIELDS = {"id", "title", "repo", "agent", "branch", "commit", "labels", "usage", "answer"}
+_FIELDS = {"id", "title", "repo", "agent", "branch", "commit", "pull_request", "labels", "usage", "answer"}
 _HAPPENED = {
     "landed": "landed",
     "published": "was published",
     "failed": "failed",
     "review": "waits for approval",
+    "proposed": "has a pull request",
     "done": "is done",
     "cancelled": "was cancelled",
 }
@@ -64,8 +65,9 @@ def about_tasks(tasks: Sequence[dict[str, Any]], dashboard: str) -> Message:
     reason = first["reason"] or {"code": "", "message": ""}
     why = one_line(reason["message"] or first.get("answer") or "", 300)
     if len(tasks) == 1:
+        pull = first.get("pull_request") or {}
         lines, link = (
-            [f"Task {first['id']} {_HAPPENED[first['state']]}: {first['title']}", why],
+            [f"Task {first['id']} {_HAPPENED[first['state']]}: {first['title']}", why, pull.get("url")],
             first["link"],
         )
     else:

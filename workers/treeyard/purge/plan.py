@@ -78,6 +78,8 @@ class Plan:
     """The other hosts that use a repo, whose tasks and refs therefore stay."""
     kept_refs: list[Ref] = field(default_factory=list)
     """Those that this queue is not known to have made."""
+    kept_pull_requests: list[str] = field(default_factory=list)
+    """The addresses of those that stay open, with nothing to follow them."""
     kept_paths: list[Path] = field(default_factory=list)
     unconfigured_repos: list[str] = field(default_factory=list)
     """They have tasks, but the config no longer says where their refs are."""
@@ -123,7 +125,7 @@ def _repo_names(settings: Settings) -> list[str]:
 
 def _add_private_tasks(plan: Plan, settings: Settings, client: Client) -> None:
     status = client.status()
-    plan.tasks += _unfinished(client, None, shared=False)
+    _add_unfinished(plan, client, None, shared=False)
     plan.ended_tasks = status.count(*ENDED)
     plan.unconfigured_repos = [
         repo
@@ -142,13 +144,14 @@ def _add_shared_tasks(plan: Plan, settings: Settings, client: Client) -> list[st
             plan.kept_repos[repo] = sorted(others)
         elif hosts:
             alone.append(repo)
-            plan.tasks += _unfinished(client, repo, shared=True)
+            _add_unfinished(plan, client, repo, shared=True)
     return alone
 
 
-def _unfinished(client: Client, repo: str | None, *, shared: bool) -> list[UnfinishedTask]:
+def _add_unfinished(plan: Plan, client: Client, repo: str | None, *, shared: bool) -> None:
     tasks = {task.id: task for state in _UNFINISHED for task in client.list(state, repo=repo)}
-    return [UnfinishedTask(task.id, task.state, task.title, shared) for task in tasks.values()]
+    plan.tasks += [UnfinishedTask(task.id, task.state, task.title, shared) for task in tasks.values()]
+    plan.kept_pull_requests += [task.pull_request.url for task in tasks.values() if task.pull_request]
 
 
 def _add_refs(plan: Plan, settings: Settings, name: str, queues: Queues, alone: Sequence[str]) -> None:
@@ -183,6 +186,8 @@ def _add_workspaces(plan: Plan, roots: list[Path], queues: Queues) -> None:
     for root in roots:
         tasks = (each.get(root.name) for each in found)
         task = next((task for task in tasks if task and is_owned_by(root, task)), None)
-        handed_over = task and task.state in ("review", "merging") and task.repo in plan.kept_repos
-        if not (handed_over or (task and task.state in _ARRIVED)):
+        handed_over = (
+            task and task.state in ("review", "merging", "proposed") and task.repo in plan.kept_repos
+        )
+        if not (handed_over or (task and task.state in _ARRIVED and not task.unmerged_work)):
             plan.workspaces.append(KeptWork(root / "work", task.state if task else None))

@@ -9,7 +9,7 @@ from treeyard.settings.values import Command, Variable
 from treeyard_queue.model import AnyCase, OneOrMany, Written
 
 Happening = Annotated[
-    Literal["landed", "published", "failed", "review", "done", "cancelled", "blocked"], AnyCase
+    Literal["landed", "published", "failed", "review", "proposed", "done", "cancelled", "blocked"], AnyCase
 ]
 
 
@@ -27,7 +27,7 @@ class NotifySettings(Written):
     secret_env: Variable | None = None
     """The name of a variable that holds the secret with which posts are signed."""
     on: Annotated[tuple[Happening, ...], OneOrMany] = Field(
-        ("landed", "published", "failed", "review", "done", "blocked"), min_length=1
+        ("landed", "published", "failed", "review", "proposed", "done", "blocked"), min_length=1
     )
     """What to send. `cancelled` is also possible, and `blocked` is both the start and the end of a block."""
     bundle: bool = True

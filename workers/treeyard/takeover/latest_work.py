@@ -12,6 +12,7 @@ from treeyard.base.locks import try_lock
 from treeyard.git.lfs_pointers import pointers_added
 from treeyard.git.mirror import Mirror
 from treeyard.git.quarantine import Quarantine
+from treeyard.git.task_branches import fetch_branches
 from treeyard.pipeline.journal import current_journal
 from treeyard.pipeline.submission import bundle_of
 from treeyard.sandbox import Sandbox, open_sandbox
@@ -24,7 +25,7 @@ from treeyard_queue import Task, TreeyardError, exports
 from treeyard_queue.bundles import Bundle, check_size
 from treeyard_queue.store import Store
 
-Source = Literal["workspace", "candidate", "submission"]
+Source = Literal["workspace", "pull request", "candidate", "submission"]
 
 
 @dataclass(frozen=True)
@@ -45,11 +46,19 @@ def latest_work(settings: Settings, store: Store, task: Task, mirror: Mirror) ->
 
 
 def _find(stack: ExitStack, settings: Settings, store: Store, task: Task, mirror: Mirror) -> Work:
+    # Others may have added to it, and what is made on top of it can be pushed there.
+    if (
+        task.state == "proposed"
+        and not task.stays
+        and (head := fetch_branches(mirror, [task.id]).get(task.id))
+    ):
+        base = mirror.git("merge-base", mirror.fetch_target(), head).text
+        return Work("pull request", base, head, mirror.objects, [])
     away = bool(task.workspace) and task.host != settings.state.host
     if not away and (found := _take_snapshot(stack, settings, open_sandbox(settings), task)):
         taken, warnings = found
         return Work("workspace", taken.base, taken.commit, taken.quarantine.folder, warnings, taken.git_dirs)
-    if task.state in ("landed", "published"):
+    if task.state in ("landed", "published") and not task.unmerged_work:
         raise no_work(task)
     tip, warnings = mirror.fetch_target(), []
     if away and (task.stays or task.state not in ("review", "merging")):

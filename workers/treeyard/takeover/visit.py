@@ -73,7 +73,7 @@ def rebuild(workspace: Workspace, task: Task, store: Store) -> Journal:
         journal.candidates = [task.candidate]
         if mirror.fetch_candidate(task.id, task.candidate):
             journal.moving = task.base, task.candidate
-            if task.state in ("review", "merging"):
+            if task.state in ("review", "merging", "proposed"):
                 journal.run = AgentRun(id="", round=task.round, outcome=Outcome("done"))
     if not (journal.moving or task.commit_message):
         raise no_work(task)

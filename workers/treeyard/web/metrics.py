@@ -65,7 +65,7 @@ def counters(status: Status, settings: Settings) -> dict[str, MetricFamily]:
         "sweep_gate_runs": MetricFamily(
             "Commits that the sweep gated.", repo | {"result": ("green", "red", "cancelled")}
         ),
-        "sweep_landings": MetricFamily("Pushes that landed or published tasks.", repo),
+        "sweep_landings": MetricFamily("Pushes that landed, published or proposed tasks.", repo),
         "sweep_returns": MetricFamily(
             "Candidates that the sweep sent back.", repo | {"reason": codes_with(Trait.RETURNS)}
         ),
@@ -83,6 +83,8 @@ def counters(status: Status, settings: Settings) -> dict[str, MetricFamily]:
             "Tries at delivering a notification.",
             {"destination": [*settings.notify], "result": ("sent", "failed")},
         ),
+        "pull_requests": MetricFamily("Pull requests that were opened.", repo),
+        "review_rounds": MetricFamily("Rounds that reviews of pull requests led to.", repo),
         "forge_polls": MetricFamily(
             "Polls of a repo's forge, by what blocked them.",
             repo | {"result": ("done", "forge_denied", "forge_limited", "forge_unreachable")},
@@ -101,8 +103,8 @@ def counters(status: Status, settings: Settings) -> dict[str, MetricFamily]:
 def histograms(status: Status, settings: Settings) -> dict[str, MetricFamily]:
     return {
         "stage_duration_seconds": MetricFamily(
-            "Time that a task spent in one stage, in the queue or in review.",
-            {"stage": ("queued", *get_args(Stage), "review")},
+            "Time that a task spent in one stage, in the queue, in review or proposed.",
+            {"stage": ("queued", *get_args(Stage), "review", "proposed")},
         ),
         "sweep_batch_size": MetricFamily("Tasks landed by one push.", {"repo": repos_of(status, settings)}),
     }

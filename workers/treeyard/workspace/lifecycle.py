@@ -103,7 +103,8 @@ def discard_landed(home: Home, task: Task) -> bool:
     if not root.exists() or not is_owned_by(root, task) or (lock := try_lock(home, root)) is None:
         return False
     with lock:
-        if (root / EDITED).exists():
+        # Whether a pull request had all of the work is known only once its task has ended.
+        if (root / EDITED).exists() or task.head:
             return False
         discard(home, root)
     return True

@@ -119,7 +119,7 @@ local function revive(t, reason)
   add(t, 'rebases')
   put(t, {
     round_owed = false, deaths = false, races = false, free_rounds = math.max(0, number(t.round) - 1),
-    budget_from = t['usage:cost_usd'] or false, empty_rounds = false, answer = false,
+    budget_from = t['usage:cost_usd'] or false, empty_rounds = false, answer = false, review_rounds = false,
   })
   R('UNLINK', key('fallen', t.id))
   requeue(t, reason)
@@ -221,6 +221,9 @@ local function too_late(t)
   if t.state == 'landed' or t.state == 'published' then
     return refuse('too_late', t.id .. ' has already ' .. (t.state == 'landed' and 'landed.' or 'been published.'))
   end
+  if number(t.merge_asked_until) > NOW then
+    return refuse('too_late', 'The forge has been asked to merge ' .. t.id .. ', and that cannot be called back.')
+  end
   for _, id in ipairs(R('SMEMBERS', key('open-pushes', t.repo or ''))) do
     for _, entry in ipairs(cjson.decode(R('HGET', key('pushes', t.repo), id)).entries) do
       if entry.id == t.id then return refuse('too_late', 'A push of ' .. t.id .. ' is under way, and cannot be called back.') end
@@ -247,12 +250,18 @@ end
 -- Git has the task's commit: on the target or, with `published_base`, on the task's own branch.
 -- `heard` is the last message that the commit takes account of.
 local function arrive(t, commit, gated_commit, published_base, warning, heard)
-  local missed = told_since(t, heard) and 'Git had its change already, so what it was last told may have come too late.'
+  local unmerged = t.head and not gated_commit and (t.round ~= t.pushed_round or t.stays)
+  if unmerged then
+    local message = 'Its pull request was merged without its latest work. `treeyard checkout ' .. t.id .. '` gets that.'
+    warning = { code = 'merged_early', message = message }
+    put(t, { unmerged_work = 1 })
+  end
+  local missed = told_since(t, heard or t.pushed_heard) and 'Git had its change already, so what it was last told may have come too late.'
     or t.waiting_words and 'It was taken over before its agent was given what it was last told.'
   if missed and not (warning and warning.code == 'submitted_too_late') then
     warning = { code = 'told_too_late', message = missed .. ' Check its commit.' .. (warning and ' ' .. warning.message or '') }
   end
-  put(t, { commit = commit, gated_commit = gated_commit or false, workspace = false, feedback = false })
+  put(t, { commit = commit, gated_commit = gated_commit or false, workspace = unmerged and t.workspace or false, feedback = false })
   linger(t)
   close(t, published_base and 'published' or 'landed', warning)
   R('SADD', key('spent-refs', t.repo), t.id)

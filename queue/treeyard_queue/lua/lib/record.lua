@@ -73,6 +73,7 @@ local function unplace(t)
     put(t, { seat = false, token = false, holder = false })
   elseif t.state == 'merging' then
     R('ZREM', key('merging', t.repo), t.id)
+    put(t, { presenting = false })
   elseif ENDED[t.state] then
     R('ZREM', key('ended'), t.id)
     R('ZREM', key('logged'), t.id)

@@ -86,6 +86,7 @@ end
 
 local function why(t)
   local own = t.code and { code = t.code, message = t.message, resumes_at = tonumber(t.resumes_at) }
+  if t.state == 'proposed' or t.presenting then return cached('forge ' .. t.repo, forge_block, t.repo) or own end
   if t.state == 'merging' then
     local rival = cached('giving way ' .. t.repo, giving_way, t.repo)[t.id]
     if rival and R('HEXISTS', key('task', rival), 'paths') == 0 then rival = nil end
@@ -117,7 +118,7 @@ local function view(t)
   local shown = { reason = shown_reason(why(t)) }
   for field, value in pairs(t) do shown[field] = value end
   shown.since = on_the_wall(t.since)
-  shown.feedback, shown.token, shown.holder = nil, nil, nil
+  shown.feedback, shown.token, shown.holder, shown.remarks, shown.reply = nil, nil, nil, nil, nil
   return shown
 end
 

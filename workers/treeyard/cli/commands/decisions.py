@@ -70,14 +70,20 @@ def retry(
     repo: Repo = None,
     no_agent: Annotated[
         bool,
-        Option("--no-agent", help="Gate its work as it stands, as after `shell`. Also for a task in review."),
+        Option(
+            "--no-agent",
+            help="Gate its work as it stands, as after `shell`. Also for a task in review or proposed.",
+        ),
     ] = False,
 ) -> None:
     """Try failed or cancelled tasks again, or end a queued task's wait.
 
     Each gets fresh budgets and keeps its work. Tasks that failed because they were after it come back too.
+    For a proposed task, the forge is polled at once.
     """
-    selection = select(ids, state, repo, among=("failed", "cancelled", "queued", *["review"] * no_agent))
+    selection = select(
+        ids, state, repo, among=("failed", "cancelled", "queued", "proposed", *["review"] * no_agent)
+    )
     decide(selection, lambda client, task_id: client.retry(task_id, no_agent=no_agent))
 
 
@@ -92,6 +98,8 @@ def done(task_id: TaskId) -> None:
 
 
 def cancel(ids: TaskIds = None, state: States = None, repo: Repo = None) -> None:
-    """Stop tasks. Their workspaces are kept."""
-    selection = select(ids, state, repo, among=("queued", "running", "review", "merging", "failed"))
+    """Stop tasks, and close their pull requests. Their workspaces are kept."""
+    selection = select(
+        ids, state, repo, among=("queued", "running", "review", "merging", "proposed", "failed")
+    )
     decide(selection, lambda client, task_id: client.cancel(task_id))

@@ -92,6 +92,7 @@ def _lines(plan: "Plan", job: "Purge", *, done: bool) -> Iterator[str]:
         "Repos whose tasks and refs stay, for other hosts",
         [(repo, cell(", ".join(hosts))) for repo, hosts in plan.kept_repos.items()],
     )
+    yield from _section("Pull requests that stay open", [(url,) for url in plan.kept_pull_requests])
     yield from _section("Refs that stay", [(ref.repo, ref.ref) for ref in plan.kept_refs])
     yield from _section(
         "Repos whose refs stay, as the config no longer has them", [(r,) for r in plan.unconfigured_repos]

@@ -104,7 +104,8 @@ def run(words: list[str], files: list[str], fields: dict[str, Any]) -> None:
     With no prompt and no file, it goes on with every unfinished task. The last `run` to leave stops what
     was started, and Ctrl-C loses nothing.
 
-    Exits 1 if a task failed, was cancelled or is blocked. A task in review is none of these.
+    Exits 1 if a task failed, was cancelled or is blocked. A task that is in review or proposed is none
+    of these. With the forge's `merge = true`, it stays while a pull request's checks run.
     """
     from treeyard.cli import contracts
     from treeyard.cli.follower import unfinished

@@ -58,6 +58,8 @@ def _after_edits(task: "Task") -> str:
             f"`treeyard checkout {task.id}` brings them to your clone."
         )
     gate = f"`treeyard retry {task.id} --no-agent` gates them"
+    if task.state == "proposed":
+        return f"Your edits are kept, but are not in its pull request. {gate} and adds them."
     if task.state == "review":
         return f"Your edits are kept, but are not in the change that is in review. {gate}."
     if not task.ended:
@@ -89,6 +91,8 @@ def checkout(
         f"Next: `git diff {made.base[:10]} {name}` to read it, and `git switch {name}` to work on it.",
         f"      `treeyard submit --id {made.id}` sends your commits back.",
     ]
+    if made.source == "pull request":
+        lines.append("      Or push them to its branch on the forge, where Treeyard builds on them.")
     report(made, lines)
     for warning in made.warnings:
         note(warning)

@@ -20,7 +20,7 @@ def list_tasks(
         Option(
             "--state",
             metavar="STATE",
-            help="queued, running, review, merging, landed, published, done, failed or cancelled. "
+            help="queued, running, review, merging, proposed, landed, published, done, failed or cancelled. "
             "Repeat for more.",
         ),
     ] = None,
@@ -72,7 +72,7 @@ def wait(
         str | None, Option(metavar="DURATION", help="Give up after this long, such as 90s or 20m.")
     ] = None,
     review: Annotated[
-        bool, Option("--review", help="Also stop waiting for a task that is in review.")
+        bool, Option("--review", help="Also stop waiting for a task that is in review, or proposed.")
     ] = False,
 ) -> None:
     """Wait for tasks to end. It starts no worker.
@@ -86,12 +86,12 @@ def wait(
     from treeyard.cli.render.tasks import closing_lines
 
     deadline = time.monotonic() + (float("inf") if timeout is None else _seconds(timeout))
-    awaited = set(ids or ())
+    awaited, also = set(ids or ()), ("review", "proposed") if review else ()
     with connected() as client:
         while True:
             cursor = client.cursor()
             tasks = client.get_many(list(dict.fromkeys(ids))) if ids else unfinished(client)
-            pending = [task for task in tasks if not (task.ended or (review and task.state == "review"))]
+            pending = [task for task in tasks if not (task.ended or task.state in also)]
             if not pending:
                 break
             if time.monotonic() >= deadline:
@@ -102,7 +102,7 @@ def wait(
             follower = Follower(client, pending, cursor)
             with showing_progress(pending) as progress:
                 while (left := deadline - time.monotonic()) > 0 and any(
-                    not (review and follower.tasks[name].state == "review") for name in follower.open
+                    follower.tasks[name].state not in also for name in follower.open
                 ):
                     progress(follower.tasks, follower.advance(min(left, 1)))
         tasks = tasks if ids else client.list()

@@ -10,7 +10,7 @@ from treeyard_queue.next_steps import next_steps
 from treeyard_queue.task import Said, Step, Task
 from treeyard_queue.units import format_duration
 
-_STAGES = ("queued", "provision", "agent", "gates", "review", "sweep")
+_STAGES = ("queued", "provision", "agent", "gates", "review", "sweep", "proposed")
 
 
 def details(task: Task, history: Sequence[Step], log: Path | None) -> Iterator[str]:
@@ -33,6 +33,7 @@ def details(task: Task, history: Sequence[Step], log: Path | None) -> Iterator[s
         "Priority": contract and contract.priority,
         "Labels": ", ".join(f"{key}={value}" for key, value in task.labels.items()),
         "Branch": task.branch,
+        "Pull": task.pull_request and task.pull_request.url,
         "Change": task.state == "review" and task.change,
         "Commit": task.commit,
         "Gated at": task.gated_commit,

@@ -19,6 +19,7 @@ _STYLES = {
     "merging": "blue",
     "failed": "red",
     "review": "yellow",
+    "proposed": "magenta",
     "queued": "dim",
     "done": "green",
     "cancelled": "dim",

@@ -37,7 +37,7 @@ class _PlainProgress:
     def show(self, tasks: Mapping[str, Task], events: Sequence[Event]) -> None:
         for event in events:
             task = tasks[event.task]
-            current = event.state in ENDED or (task.reason and task.reason.code == event.code)
+            current = event.state in (*ENDED, "proposed") or (task.reason and task.reason.code == event.code)
             self._say(task, place(event), remark(task) if current else event.code or "")
         if time.monotonic() >= self._waits_at:
             self._waits_at = time.monotonic() + 1
@@ -47,7 +47,11 @@ class _PlainProgress:
         """A task can come to wait with no event, as when claims are paused."""
         starting = time.monotonic() - self._began < _START_SECONDS
         for task in tasks.values():
-            if task.state not in ("queued", "merging") or not task.reason or task.reason.code in _ROUTINE:
+            if (
+                task.state not in ("queued", "merging", "proposed")
+                or not task.reason
+                or task.reason.code in _ROUTINE
+            ):
                 continue
             if not (starting and task.reason.code == "no_workers") and self._told.get(task.id) != remark(
                 task

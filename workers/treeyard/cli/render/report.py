@@ -52,7 +52,8 @@ def _causes(heading: str, causes: Sequence[Cause]) -> Iterator[str]:
         shown = cause.tasks[:_MOST_OF_A_CAUSE]
         for entry, following in zip(shown, [*shown[1:], None], strict=True):
             cost = dollars(entry.usage.get("cost_usd"))
-            yield f"    {entry.id}  {cell(entry.title, 60)}  {cost}".rstrip()
+            link = entry.pull_request.url if entry.pull_request else ""
+            yield "    " + "  ".join(filter(None, (entry.id, cell(entry.title, 60), cost, link)))
             # What holds the whole fleet has the same words and the same remedy for each of its tasks.
             if not following or (following.note, following.next) != (entry.note, entry.next):
                 yield from _indented([*filter(None, [entry.note]), *step_lines(entry.next)], 6)

@@ -37,6 +37,8 @@ def remark(task: Task) -> str:
     """Why it waits or failed, or what it became."""
     if task.state in ("landed", "published") and task.commit and not task.reason:
         return f"{task.commit[:10]} on {task.branch}" if task.state == "published" else task.commit[:10]
+    if task.state == "proposed" and task.pull_request:
+        return " ".join([task.pull_request.url, *([why(task.reason)] if task.reason else [])])
     return why(task.reason) if task.reason else task.answer or ""
 
 
@@ -108,6 +110,8 @@ def closing_lines(tasks: Sequence[Task]) -> Iterator[str]:
     yield tally(tasks)
     if any(task.state in ("queued", "merging") for task in rest):
         yield "Nothing is lost. Once the cause is dealt with, `treeyard run` goes on."
+    elif any(task.state == "proposed" for task in rest):
+        yield "Checks and reviews are followed while `treeyard up` runs. `treeyard run` catches up with them once."
 
 
 def _answer_lines(answer: str) -> list[str]:

@@ -44,4 +44,4 @@ def _release(duty: DutyContext, root: Path) -> None:
 
 def _has_landed(root: Path, task: Task | None) -> str | None:
     landed = task and task.state in ("landed", "published") and not (root / EDITED).exists()
-    return task.state if task and landed else None
+    return task.state if task and landed and not task.unmerged_work else None

@@ -132,10 +132,12 @@ function tell(tasks) {
   });
 }
 
+const closing = (tasks) => (tasks.some((task) => task.pull_request) ? "its pull request is closed, " : "");
+
 function done(tasks) {
   ask({
     title: `Mark ${subject(tasks)} done?`,
-    text: "Nothing more of it lands, and the tasks that are after it go on.",
+    text: `Nothing more of it lands, ${closing(tasks)}and the tasks that are after it go on.`,
     body: named(tasks),
     yes: "Mark done",
     act: () => decideEach(tasks, "done"),
@@ -145,7 +147,7 @@ function done(tasks) {
 function cancel(tasks) {
   ask({
     title: `Cancel ${subject(tasks)}?`,
-    text: "Its agent is stopped, and tasks that wait for it fail. You can retry it later.",
+    text: `Its agent is stopped, ${closing(tasks)}and tasks that wait for it fail. You can retry it later.`,
     body: named(tasks),
     yes: tasks.length === 1 ? "Cancel the task" : "Cancel the tasks",
     danger: true,

@@ -3,7 +3,7 @@
 import { h } from "./dom.js";
 import { linkToTask } from "./place.js";
 import {
-  ENDED, badge, clock, dollars, duration, message, number, plain, secondsBetween, serverTime, withoutEscapes,
+  ENDED, badge, clock, dollars, duration, message, number, plain, pullLink, secondsBetween, serverTime, withoutEscapes,
 } from "./words.js";
 
 const PHASES = ["queued", "provision", "agent", "gates", "review", "sweep"];
@@ -71,6 +71,7 @@ export function details(task) {
     Tokens: usage.input_tokens && `${number(usage.input_tokens)} in, ${number(usage.output_tokens ?? 0)} out`,
     "Gates passed": spaced(task.gates.map(code)),
     Branch: code(task.branch),
+    Proposed: task.pull_request && pullLink(task.pull_request),
     Candidate: code(task.candidate),
     Commit: code(task.commit),
     "Gated as": code(task.gated_commit),

@@ -83,7 +83,7 @@ function tiles(status) {
     tile("queued", status.ready > 0 && `oldest ${duration(Math.floor(status.oldest_queued_age))}`),
     tile("running", `${in_use} of ${plural(limit, "slot")}`),
     tile("review", countOf(status, "review") > 0 && "needs a person"),
-    tile("merging", blocked && "blocked"),
+    tile("merging", blocked ? "blocked" : also("proposed")),
     tile("landed", also("published", "done")),
     tile("failed", also("cancelled")),
   ];

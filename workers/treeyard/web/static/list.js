@@ -11,7 +11,7 @@ const PAGE = 50;
 const LARGEST_PAGE = 1000;
 // The server looks at a bounded number of tasks for each page of a search.
 const REQUESTS_PER_PAGE = 5;
-const ACTIVE = ["review", "merging", "running"];
+const ACTIVE = ["review", "merging", "running", "proposed"];
 
 let pages = 1;
 let listed = "";

@@ -9,7 +9,7 @@ import { gateRuns } from "./gates.js";
 import { Log } from "./log.js";
 import { go, linkTo, linkToTask, place } from "./place.js";
 import { ShownChange } from "./shown-change.js";
-import { badge, clock, dollars, message, plain, plural, short } from "./words.js";
+import { badge, clock, dollars, message, plain, plural, pullLink, short } from "./words.js";
 
 export const TABS = ["timeline", "log", "gates", "diff", "details"];
 export const CLOSED = { task: null, tab: null, wide: null };
@@ -106,7 +106,8 @@ function head(task, tab) {
     h("button", { role: "tab", "data-action": "tab", "aria-selected": String(name === tab), value: name }, name);
   return [
     heading(task.title, task),
-    h("p.muted", {}, h("code", {}, task.id), notes.filter(Boolean).map((note) => ` · ${note}`)),
+    h("p.muted", {}, h("code", {}, task.id), notes.filter(Boolean).map((note) => ` · ${note}`),
+      task.pull_request && [" · ", pullLink(task.pull_request)]),
     h("div", {},
       reason && h("div.notice", { "data-state": task.state },
         message(reason.message),

@@ -3,7 +3,7 @@
 import { h } from "./dom.js";
 
 export const ENDED = ["landed", "published", "done", "failed", "cancelled"];
-export const STATES = ["queued", "running", "review", "merging", ...ENDED];
+export const STATES = ["queued", "running", "review", "merging", "proposed", ...ENDED];
 
 export const number = (value) => value.toLocaleString("en");
 export const plural = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
@@ -57,6 +57,10 @@ export function message(text) {
 
 export const badge = ({ state, stage }) =>
   h("span.badge", { "data-state": state }, state === "running" && stage ? stage : state);
+
+/** The address is the forge's word, so anything but a web address stays text. */
+export const pullLink = ({ number, url }) =>
+  h(/^https?:\/\//.test(url) ? "a" : "span", { href: url, target: "_blank", rel: "noreferrer" }, `pull request ${number}`);
 
 export const countOf = (status, ...states) =>
   Object.values(status.tasks).reduce((sum, counts) => states.reduce((n, s) => n + (counts[s] ?? 0), sum), 0);
