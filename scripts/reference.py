@@ -13,6 +13,7 @@ from treeyard.cli.app import COMMANDS, root_command
 from treeyard.settings import schema
 from treeyard.settings.forge import ForgeSettings
 from treeyard.settings.notify import NotifySettings
+from treeyard.settings.tokens import TokenSettings
 from treeyard_queue.units import format_duration, format_size, parse_duration
 
 DOCS = Path(__file__).parent.parent / "docs"
@@ -111,6 +112,7 @@ _SECTIONS = {
     "`[sandbox]`": schema.SandboxSettings,
     "`[disk]`": schema.DiskSettings,
     "`[http]`": schema.HttpSettings,
+    "`[http.tokens.NAME]`": TokenSettings,
     "`[notify.NAME]`": NotifySettings,
 }
 
@@ -175,6 +177,7 @@ def _key_lines(model: type[BaseModel]) -> Iterator[str]:
             "hooks",
             "forge",
             "notify",
+            "tokens",
         ):
             continue
         choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()

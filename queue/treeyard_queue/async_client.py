@@ -12,6 +12,7 @@ from treeyard_queue import batches, by_hand, connection, keys, requests, streams
 from treeyard_queue.contract import Contract
 from treeyard_queue.diffs import Diff
 from treeyard_queue.exchanges import Exchange
+from treeyard_queue.filters import Filter, Names
 from treeyard_queue.gate_reports import GateReport
 from treeyard_queue.metrics import Metrics
 from treeyard_queue.report import DEFAULT_SINCE, Report, report
@@ -25,8 +26,8 @@ Tasks = list[Task]
 
 
 class AsyncClient:
-    def __init__(self, url: str) -> None:
-        self._url = url
+    def __init__(self, url: str, *, name: str | None = None) -> None:
+        self._url, self._name = url, name
         self._sentinels = connection.sentinels_of(url)
         self._redis = connection.open_async_client(url, self._sentinels)
         self._key = ""
@@ -52,6 +53,12 @@ class AsyncClient:
         twin._key = key
         return twin
 
+    def named(self, name: str) -> Self:
+        """This client, under another `name`."""
+        twin = copy.copy(self)
+        twin._name = name
+        return twin
+
     async def _command(self, *words: str | bytes | int) -> Any:
         with connection.reaching(self._url):
             return await self._redis.execute_command(*words)
@@ -72,6 +79,7 @@ class AsyncClient:
 
     async def _run(self, asked: Request[Reply]) -> Reply:
         text, sha = source(asked.script)
+        asked = asked.by(self._name)
         asked = asked.keyed(self._key) if self._key else asked
         try:
             return asked.read(await self._command("EVALSHA", sha, 0, *asked.argv))
@@ -102,8 +110,12 @@ class AsyncClient:
         cursor: str | None = None,
         newest_first: bool = False,
         since: Since | None = None,
+        task: Names = (),
+        label: Names = (),
     ) -> Page:
-        return await self._send(requests.page(state, repo, search, limit, cursor, newest_first, since))
+        return await self._send(
+            requests.page(state, repo, search, limit, cursor, newest_first, since, Filter.of(task, label))
+        )
 
     async def wait(self, task_id: str, timeout: float | None = None, *, also: Iterable[State] = ()) -> Task:
         return (await self.wait_many([task_id], timeout, also=also))[0]
@@ -150,13 +162,20 @@ class AsyncClient:
     async def read_events(self, cursor: str, *, block: float = 0) -> list[Event]:
         return streams.entries(Event, await self._command(*streams.read_command(keys.EVENTS, cursor, block)))
 
-    async def events(self, cursor: str | None = None) -> AsyncIterator[Event]:
+    async def events(
+        self, cursor: str | None = None, *, task: Names = (), label: Names = ()
+    ) -> AsyncIterator[Event]:
+        chosen = Filter.of(task, label)
         cursor = cursor or await self.cursor()
         await self.check_cursor(cursor)
         while True:
-            for event in await self.read_events(cursor, block=streams.BLOCK):
-                cursor = event.cursor
-                yield event
+            if events := await self.read_events(cursor, block=streams.BLOCK):
+                cursor = events[-1].cursor
+                for event in await self.filtered(events, chosen):
+                    yield event
+
+    async def filtered(self, events: list[Event], chosen: Filter) -> list[Event]:
+        return await self._send(chosen.among(events))
 
     async def logs(
         self, task_id: str, cursor: str = "0", *, raw: bool = False, block: float = 0
@@ -201,9 +220,20 @@ class AsyncClient:
         repo: str | None = None,
         search: str | None = None,
         since: Since | None = None,
+        task: Names = (),
+        label: Names = (),
     ) -> Tasks:
         start = None if since is None else parse_since(since)
-        read = partial(self.page, state=state, repo=repo, search=search, since=start, limit=requests.MAX_PAGE)
+        read = partial(
+            self.page,
+            state=state,
+            repo=repo,
+            search=search,
+            since=start,
+            task=task,
+            label=label,
+            limit=requests.MAX_PAGE,
+        )
         page = await read()
         tasks = page.tasks
         while page.next:

@@ -7,6 +7,7 @@ from typing import Self
 from treeyard_queue import batches, by_hand, keys, requests, streams, telling
 from treeyard_queue.contract import Contract
 from treeyard_queue.diffs import Diff
+from treeyard_queue.filters import Filter, Names
 from treeyard_queue.gate_reports import GateReport
 from treeyard_queue.metrics import Metrics
 from treeyard_queue.report import DEFAULT_SINCE, Report, report
@@ -21,8 +22,10 @@ Tasks = list[Task]
 class Client:
     """Safe to share between threads. After `RedisUnreachable`, a call may or may not have taken effect."""
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, *, name: str | None = None) -> None:
+        """Timelines give `name` for what this client does."""
         self.store = Store(url)
+        self.store.caller = name
 
     def __enter__(self) -> Self:
         return self
@@ -63,9 +66,16 @@ class Client:
         cursor: str | None = None,
         newest_first: bool = False,
         since: Since | None = None,
+        task: Names = (),
+        label: Names = (),
     ) -> Page:
-        """Tasks in enqueue order. `search` looks in the id, title, prompt, labels, reason and answer."""
-        return self.store.send(requests.page(state, repo, search, limit, cursor, newest_first, since))
+        """Tasks in enqueue order. `search` looks in the id, title, prompt, labels, reason and answer.
+
+        `task` keeps those with any of these ids, and `label` those with all of these, each `KEY=VALUE` or `KEY`.
+        """
+        return self.store.send(
+            requests.page(state, repo, search, limit, cursor, newest_first, since, Filter.of(task, label))
+        )
 
     def wait(self, task_id: str, timeout: float | None = None, *, also: Iterable[State] = ()) -> Task:
         """Block until the task has ended or is in one of the states `also`. Raises `WaitTimeout`."""
@@ -129,17 +139,23 @@ class Client:
         """The next events after `cursor`, waiting up to `block` seconds (at most 5) for one."""
         return streams.entries(Event, self.store.command(*streams.read_command(keys.EVENTS, cursor, block)))
 
-    def events(self, cursor: str | None = None) -> Iterator[Event]:
-        """Every event after `cursor`, for ever. None starts from now, "0" from the oldest that is kept."""
+    def events(self, cursor: str | None = None, *, task: Names = (), label: Names = ()) -> Iterator[Event]:
+        """Every event after `cursor`, for ever. None starts from now, "0" from the oldest that is kept.
+
+        `task` and `label` choose tasks as they do for `page`.
+        """
         start = cursor or self.cursor()
         self.check_cursor(start)
-        return self._follow(start)
+        return self._follow(start, Filter.of(task, label))
 
-    def _follow(self, cursor: str) -> Iterator[Event]:
+    def _follow(self, cursor: str, chosen: Filter) -> Iterator[Event]:
         while True:
-            for event in self.read_events(cursor, block=streams.BLOCK):
-                cursor = event.cursor
-                yield event
+            if events := self.read_events(cursor, block=streams.BLOCK):
+                cursor = events[-1].cursor
+                yield from self.filtered(events, chosen)
+
+    def filtered(self, events: list[Event], chosen: Filter) -> list[Event]:
+        return self.store.send(chosen.among(events))
 
     def logs(self, task_id: str, cursor: str = "0", *, raw: bool = False, block: float = 0) -> list[LogChunk]:
         """The next chunks, up to 1000, after `cursor`. `raw` reads the agent's own event stream."""
@@ -187,10 +203,21 @@ class Client:
         repo: str | None = None,
         search: str | None = None,
         since: Since | None = None,
+        task: Names = (),
+        label: Names = (),
     ) -> Tasks:
         """Every task that matches, in enqueue order. `since` keeps those that run, or have moved since then."""
         start = None if since is None else parse_since(since)
-        read = partial(self.page, state=state, repo=repo, search=search, since=start, limit=requests.MAX_PAGE)
+        read = partial(
+            self.page,
+            state=state,
+            repo=repo,
+            search=search,
+            since=start,
+            task=task,
+            label=label,
+            limit=requests.MAX_PAGE,
+        )
         page = read()
         tasks = page.tasks
         while page.next:

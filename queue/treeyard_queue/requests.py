@@ -8,6 +8,7 @@ from typing import Any
 from treeyard_queue.diffs import Diff, read_diff
 from treeyard_queue.errors import InvalidInput
 from treeyard_queue.exchanges import Exchange, settled
+from treeyard_queue.filters import Filter
 from treeyard_queue.gate_reports import GateReport
 from treeyard_queue.limits import MAX_FEEDBACK_CHARS
 from treeyard_queue.metrics import Metrics
@@ -49,6 +50,7 @@ def page(
     cursor: str | None,
     newest_first: bool,
     since: Since | None,
+    chosen: Filter,
 ) -> Exchange[Page]:
     if state is not None and state not in STATES:
         raise InvalidInput(
@@ -68,6 +70,7 @@ def page(
         cursor=cursor,
         newest_first=newest_first,
         since=None if since is None else parse_since(since).timestamp(),
+        **chosen.arguments,
     )
 
 

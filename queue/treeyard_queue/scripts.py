@@ -71,6 +71,14 @@ class Request(Generic[Reply]):
         digest = hashlib.sha256(f"{key} {self.script} ".encode() + payload).hexdigest()[:32]
         return Request(self.script, (payload, nonce and f"key:{digest}"), self.parse)
 
+    def by(self, caller: str | None) -> "Request[Reply]":
+        """With the name that the timeline gives for what it does."""
+        if not caller:
+            return self
+        payload, nonce = self.argv
+        named = b'{"by":%b%b%b' % (json.dumps(caller[:64]).encode(), b"," * (payload != b"{}"), payload[1:])
+        return Request(self.script, (named, nonce), self.parse)
+
     def read(self, text: bytes) -> Reply:
         return self.parse(checked(json.loads(text.decode(errors="replace"))))
 

@@ -35,6 +35,7 @@ class Store:
         self.url = url
         self.sentinels = connection.sentinels_of(url)
         self.redis = connection.open_client(url, self.sentinels, timeout, retries)
+        self.caller: str | None = None
         self._give_up: threading.Event | None = None
 
     def patient(self, give_up: threading.Event) -> "Store":
@@ -59,6 +60,7 @@ class Store:
 
     def _run(self, asked: Request[Reply]) -> Reply:
         text, sha = source(asked.script)
+        asked = asked.by(self.caller)
 
         def evaluate() -> Any:
             try:

@@ -89,6 +89,8 @@ class Task(Record):
     """How often it went back because other changes landed first."""
     published_base: str | None = None
     """The target commit that its published branch was made on."""
+    enqueued_by: str | None = None
+    """The name of the token or the client."""
     created_at: datetime | None = None
     updated_at: datetime | None = None
     ended_at: datetime | None = None
@@ -206,6 +208,8 @@ class Step(Record):
     host: str | None = None
     reason: Reason | None = None
     said: Said | None = None
+    by: str | None = None
+    """The name of the token or the client whose request took this step."""
 
 
 class LogChunk(Record):

@@ -10,7 +10,10 @@ ESCAPES = "\x1b]0;title\x07\x1b[2J[bold]"
 
 @pytest.fixture
 def fleet(client, config):
-    return SimulatedFleet(client, cap=2)
+    yield SimulatedFleet(client, cap=2)
+    # One may still be at work after the command has returned, and the next test empties Redis.
+    for thread in [thread for thread in threading.enumerate() if thread.name == "action"]:
+        thread.join()
 
 
 def test_list_and_show_say_why_a_task_waits(treeyard, fleet):
@@ -64,7 +67,7 @@ def _once_someone_waits(fleet, action):
         until(lambda: fleet.store.redis.info("clients")["blocked_clients"])
         action()
 
-    threading.Thread(target=watch, daemon=True).start()
+    threading.Thread(target=watch, daemon=True, name="action").start()
 
 
 def test_following_a_log_ends_with_the_task_and_misses_nothing(treeyard, fleet):

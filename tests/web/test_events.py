@@ -5,7 +5,7 @@ import httpx
 import redis
 
 from tests.support.waiting import until
-from treeyard.web.events import MAX_STREAMS
+from treeyard.web.service import MAX_STREAMS
 from treeyard_queue import keys
 
 

@@ -1,10 +1,37 @@
 -- A page of tasks in enqueue order, or its reverse. It looks at a bounded number, so a rare match cannot stall Redis.
 
 local index = A.state and key('state', A.state) or key('all')
-local most = (A.repo or A.search or A.since) and 2000 or A.limit + 1
-local from = A.cursor and '(' .. A.cursor
-local ids = A.newest_first and R('ZREVRANGEBYSCORE', index, from or '+inf', '-inf', 'LIMIT', 0, most)
-  or R('ZRANGEBYSCORE', index, from or '-inf', '+inf', 'LIMIT', 0, most)
+local most = (A.repo or A.search or A.since or A.labels or A.ids) and 2000 or A.limit + 1
+
+local function next_ids()
+  local from = A.cursor and '(' .. A.cursor
+  return A.newest_first and R('ZREVRANGEBYSCORE', index, from or '+inf', '-inf', 'LIMIT', 0, most)
+    or R('ZRANGEBYSCORE', index, from or '-inf', '+inf', 'LIMIT', 0, most)
+end
+
+local function named_ids()
+  local ids, places, direction = {}, {}, A.newest_first and -1 or 1
+  for _, id in ipairs(A.ids) do
+    local seq = R('ZSCORE', index, id)
+    if seq and (not A.cursor or seq * direction > A.cursor * direction) then ids[#ids + 1], places[id] = id, seq * direction end
+  end
+  table.sort(ids, function(a, b) return places[a] < places[b] end)
+  return ids
+end
+
+local function spelled(value)
+  return type(value) == 'number' and string.format('%.16g', value) or tostring(value)
+end
+
+local function has_labels(t)
+  local labels = cjson.decode(t.contract).labels or {}
+  effort = effort + #t.contract / 256
+  for _, wanted in ipairs(A.labels) do
+    local value = labels[wanted[1]]
+    if value == nil or (wanted[2] and spelled(value) ~= wanted[2]) then return false end
+  end
+  return true
+end
 
 -- Whether the text that people see of a task has what is searched for, in any letter case.
 local function matches(t)
@@ -20,7 +47,7 @@ local function matches(t)
         add_label(inner)
       end
     elseif value ~= cjson.null then
-      texts[#texts + 1] = type(value) == 'number' and string.format('%.16g', value) or tostring(value)
+      texts[#texts + 1] = spelled(value)
     end
   end
   add_label(terms.labels or {})
@@ -32,13 +59,13 @@ local function matches(t)
   end
 end
 
-local tasks, seq = {}, nil
+local ids, tasks, seq = A.ids and named_ids() or next_ids(), {}, nil
 for _, id in ipairs(ids) do
   if #tasks == A.limit or (seq and effort > MAX_EFFORT) then return { tasks = tasks, next = seq } end
   local t = load(id)
   seq = t.seq
   local recent = not A.since or t.state == 'running' or on_the_wall(number(t.since)) >= A.since
-  if recent and (not A.repo or t.repo == A.repo) and (not A.search or matches(t)) then
+  if recent and (not A.repo or t.repo == A.repo) and (not A.labels or has_labels(t)) and (not A.search or matches(t)) then
     tasks[#tasks + 1] = view(t)
   end
 end

@@ -1,5 +1,7 @@
 """The config and the Redis that a command works with."""
 
+import getpass
+import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -50,10 +52,17 @@ def last_good_settings() -> "Settings":
 
 
 @contextmanager
-def connected(config: "Settings | None" = None) -> "Iterator[Client]":
+def connected(config: "Settings | None" = None, *, through: str = "cli") -> "Iterator[Client]":
     """A client. Where Redis is private, it runs for at least as long as the block."""
     from treeyard.fleet.redis.server import redis_for
     from treeyard_queue.client import Client
 
-    with redis_for(config or last_good_settings()) as url, Client(url) as client:
+    with redis_for(config or last_good_settings()) as url, Client(url, name=f"{through}:{_user()}") as client:
         yield client
+
+
+def _user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # In a container, a user may have only a number.
+        return str(os.getuid())

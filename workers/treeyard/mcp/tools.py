@@ -15,7 +15,7 @@ from treeyard.mcp.replies import brief, untrusted
 from treeyard.settings import Settings
 from treeyard.submit import admit, confirm_repos
 from treeyard_queue import Client, Contract, InvalidInput, Task, WaitTimeout
-from treeyard_queue.model import AnyCase, OneOrMany, Written
+from treeyard_queue.model import AnyCase, OneOrMany, Words, Written
 from treeyard_queue.next_steps import needs_person, next_steps
 from treeyard_queue.report import DEFAULT_SINCE, Cause
 from treeyard_queue.task import State
@@ -47,6 +47,8 @@ class Listing(Written):
     """Text to find in a task's id, title, prompt, labels or reason."""
     since: str | None = None
     """Only tasks that have moved within this time, such as "12h"."""
+    label: Words = ()
+    """Only tasks with all of these labels, each KEY=VALUE or KEY."""
     limit: int = Field(20, ge=1, le=50)
     cursor: str | None = None
     """The `next` of an earlier reply."""

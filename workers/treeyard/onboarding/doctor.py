@@ -14,6 +14,7 @@ from treeyard.onboarding.check import Check
 from treeyard.onboarding.repo_checks import check_repo
 from treeyard.sandbox import Sandbox, open_sandbox
 from treeyard.settings import AgentSettings, Settings
+from treeyard.settings.tokens import unusable
 from treeyard.workspace import RepoContext
 from treeyard.workspace.disk_use import space_for_tasks
 from treeyard_queue.client import Client
@@ -30,6 +31,7 @@ def examine(settings: Settings, *, gates: bool = False, notify: bool = False) ->
         "config", "ok", f"{settings.file or 'the environment'}; state is kept in {settings.state.path}"
     )
     yield from _redis(settings)
+    yield from _tokens(settings)
     if not settings.repos and settings.redis_url:
         yield Check(
             "repos", "warn", "The config names no repo, so this host can enqueue and look, but not work."
@@ -47,6 +49,13 @@ def examine(settings: Settings, *, gates: bool = False, notify: bool = False) ->
         )
     yield from _agents(settings)
     yield from _destinations(settings, send=notify)
+
+
+def _tokens(settings: Settings) -> Iterator[Check]:
+    main = settings.http.token and settings.http.token.get_secret_value().strip()
+    for name, problem in unusable(settings.http.tokens, main or None).items():
+        fix = "Mend that where the HTTP server runs, and start it again."
+        yield Check(f"token {name}", "warn", f"A server on this host refuses it: {problem}", fix, "bad_token")
 
 
 def _git() -> Check:

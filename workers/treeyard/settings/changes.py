@@ -13,6 +13,7 @@ from pydantic import BaseModel
 
 from treeyard.settings.rules import LandingRules
 from treeyard.settings.schema import RepoSettings, Settings
+from treeyard.settings.tokens import ROLES
 
 Key = tuple[str, ...]
 
@@ -64,6 +65,8 @@ def sort_changes(old: Settings, new: Settings) -> Changes:
             harmless = _only_tightens(*repos, sandboxed=old.sandbox.kind != "none")
             if not harmless and not LandingRules.of(repos[0]).covers(LandingRules.of(repos[1])):
                 held.add(key[1])
+        elif key[:2] == ("http", "tokens"):
+            harmless = after is None or (key[3:] == ("role",) and ROLES.index(after) < ROLES.index(before))
         else:
             named = key[:1] + key[2:] if key[0] in ("repos", "agents") else key
             harmless = _HARMLESS.get(".".join(named), lambda *_: False)(before, after)
@@ -80,7 +83,7 @@ def differences(old: Any, new: Any, key: Key = ()) -> Iterator[tuple[Key, Any, A
     if isinstance(old, BaseModel) and isinstance(new, BaseModel):
         for name in type(old).model_fields:
             yield from differences(getattr(old, name), getattr(new, name), (*key, name))
-    elif key in (("repos",), ("agents",)):
+    elif key in (("repos",), ("agents",), ("http", "tokens")):
         for name in old | new:
             yield from differences(old.get(name), new.get(name), (*key, name))
     elif old != new:

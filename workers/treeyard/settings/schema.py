@@ -20,6 +20,7 @@ from treeyard.settings.forge import ForgeSettings
 from treeyard.settings.homes import home_for
 from treeyard.settings.hosts import Host
 from treeyard.settings.notify import NotifySettings, is_web_address
+from treeyard.settings.tokens import MAIN_TOKEN, TokenSettings
 from treeyard.settings.values import Command, LocalPath, Name, Port, from_config_folder
 from treeyard_queue.model import AnyCase, OneOrMany, Words, Written, nearest
 from treeyard_queue.units import Duration, Size, Timeout
@@ -201,8 +202,16 @@ class HttpSettings(Written):
     """Address and port."""
     token: SecretStr | None = Field(None, min_length=1)
     """The bearer token. Default: one generated into the home folder."""
+    tokens: dict[Name, TokenSettings] = Field({}, max_length=1000)
     public_url: str | None = None
     """Where people reach the dashboard, for the links in notifications. Default: this host's own address."""
+
+    @field_validator("tokens")
+    @classmethod
+    def _own_names(cls, tokens: dict[str, TokenSettings]) -> dict[str, TokenSettings]:
+        if MAIN_TOKEN in tokens:
+            raise ValueError(f'"{MAIN_TOKEN}" is the name of http.token; choose another')
+        return tokens
 
     @field_validator("public_url")
     @classmethod

@@ -11,6 +11,7 @@ from treeyard.web import decisions, events, fleet, tasks
 from treeyard.web.errors import Refusal, answer_errors
 from treeyard.web.guard import Guard
 from treeyard.web.parameters import refuse_unread
+from treeyard.web.roles import check_role
 from treeyard.web.service import Service
 
 _STATIC = Path(__file__).with_name("static")
@@ -26,7 +27,7 @@ def create_app(service: Service) -> Guard:
         responses={"default": {"model": Refusal, "description": "A refusal"}},
         generate_unique_id_function=lambda route: route.name,
         separate_input_output_schemas=False,
-        dependencies=[Depends(refuse_unread)],
+        dependencies=[Depends(check_role), Depends(refuse_unread)],
     )
     app.state.service = service
     answer_errors(app)
@@ -38,7 +39,7 @@ def create_app(service: Service) -> Guard:
     async def dashboard() -> FileResponse:
         return FileResponse(_STATIC / "index.html")
 
-    service.token()  # One that cannot be used is refused now, not at the first request.
+    service.caller("")  # A main token that cannot be used is refused now, not at the first request.
     schema = app.openapi()
     schema["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
     schema["security"] = [{"token": []}]
@@ -47,4 +48,4 @@ def create_app(service: Service) -> Guard:
         for path in schema["paths"].values()
         for operation in path.values()
     }
-    return Guard(app, service.token)
+    return Guard(app, service.caller)

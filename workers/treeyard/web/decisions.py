@@ -1,8 +1,9 @@
 """The routes by which a person decides about a task."""
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Request
 
 from treeyard.web.idempotency import Deciding
+from treeyard.web.roles import forbidden
 from treeyard.web.service import Asked, promptly
 from treeyard_queue import Task
 from treeyard_queue.model import Words
@@ -54,8 +55,10 @@ async def cancel(id: str, client: Deciding) -> Task:
 
 
 @router.post("/tell")
-async def tell(id: str, client: Deciding, telling: Telling) -> Task:
+async def tell(id: str, client: Deciding, telling: Telling, request: Request) -> Task:
     """More instructions, for any task that has not landed."""
+    if telling.allow and request.state.caller.role != "admin":
+        raise forbidden(request.state.caller, "Widening a task's scope takes the role admin.")
     return await promptly(client.tell(id, telling.text, allow=telling.allow))
 
 

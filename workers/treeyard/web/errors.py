@@ -10,6 +10,7 @@ from treeyard_queue.task import Record
 
 _STATUS_OF = {
     "unauthorized": 401,
+    "forbidden": 403,
     "not_found": 404,
     "id_conflict": 409,
     "key_reused": 422,

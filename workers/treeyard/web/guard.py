@@ -1,6 +1,5 @@
 """What every request passes first: the token and the limit on size. Also the headers of every answer."""
 
-import hmac
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -8,6 +7,7 @@ from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from treeyard.web.access import Caller
 from treeyard.web.errors import refusal
 from treeyard_queue.errors import TreeyardError
 
@@ -16,7 +16,7 @@ MAX_BODY_BYTES = 16 * 1024 * 1024
 _TOO_LARGE = f"A request holds at most {MAX_BODY_BYTES >> 20} MiB. Split it."
 _UNAUTHORIZED = (
     "Send `Authorization: Bearer <token>`. The token is http.token of the server's config, "
-    "or else the file `token` in its home folder."
+    "or else the file `token` in its home folder, or one of its http.tokens."
 )
 _PUBLIC = {"/", "/healthz", "/metrics", "/openapi.json"}
 _POLICY = (
@@ -41,7 +41,7 @@ class Guard:
     """
 
     app: ASGIApp
-    token: Callable[[], str]
+    caller: Callable[[str], Caller | None]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         received = 0
@@ -61,16 +61,12 @@ class Guard:
 
         headers = Headers(scope=scope)
         public = scope["path"] in _PUBLIC or scope["path"].startswith("/static/")
-        if not public and not self._admits(headers.get("authorization", "")):
+        caller = None if public else self.caller(headers.get("authorization", ""))
+        scope.setdefault("state", {})["caller"] = caller
+        if not public and not caller:
             answer: ASGIApp = refusal(TreeyardError("unauthorized", _UNAUTHORIZED))
         elif int(headers.get("content-length", 0)) > MAX_BODY_BYTES:
             answer = refusal(TreeyardError("too_large", _TOO_LARGE))
         else:
             answer = self.app
         await answer(scope, receive_bounded, send_with_headers)
-
-    def _admits(self, authorization: str) -> bool:
-        scheme, _, given = authorization.partition(" ")
-        return scheme.lower() == "bearer" and hmac.compare_digest(
-            given.strip().encode(), self.token().encode()
-        )

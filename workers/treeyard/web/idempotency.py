@@ -41,15 +41,18 @@ async def _key_of(
     if given is None:
         return None
     asked = f"{request.url.path}?{request.url.query}\n".encode() + await request.body()
-    name, fingerprint = (hashlib.sha256(text).hexdigest() for text in (given.encode(), asked))
+    name, fingerprint = (
+        hashlib.sha256(text).hexdigest() for text in (f"{request.state.caller.name} {given}".encode(), asked)
+    )
     return Key(name + fingerprint, await promptly(service.client.remember_key(name, fingerprint)))
 
 
 GivenKey = Annotated[Key | None, Depends(_key_of)]
 
 
-async def _client_of(service: Served, key: GivenKey) -> AsyncClient:
-    return service.client.keyed(key.digest) if key else service.client
+async def _client_of(request: Request, service: Served, key: GivenKey) -> AsyncClient:
+    client = service.client.named(request.state.caller.name)
+    return client.keyed(key.digest) if key else client
 
 
 Deciding = Annotated[AsyncClient, Depends(_client_of)]

@@ -15,12 +15,14 @@ async def refuse_unread(request: Request) -> None:
     if not request.scope["path"].startswith("/v1/"):
         return
     operation = request.app.state.operations[request.scope["route"].name]
-    known = [each["name"] for each in operation.get("parameters", ()) if each["in"] == "query"]
+    known = {
+        each["name"]: each["schema"] for each in operation.get("parameters", ()) if each["in"] == "query"
+    }
     for name, times in Counter(name for name, _ in request.query_params.multi_items()).items():
         if name not in known:
             hint = nearest(name[:80], known) if known else "this route has none"
             raise _refusal(name[:80], f"unknown query parameter; {hint}")
-        if times > 1:
+        if times > 1 and known[name].get("type") != "array":
             raise _refusal(name, "given twice")
     if "requestBody" not in operation and (await request.body()).strip() not in _NO_BODY:
         raise _refusal("body", "this route takes none")

@@ -2,8 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Annotated, TypeVar
 
@@ -13,8 +13,8 @@ from pydantic import ConfigDict
 from treeyard.settings import Settings
 from treeyard.settings.live import LiveConfig
 from treeyard.submit import confirm_repos
-from treeyard.web.access import token_of
-from treeyard_queue import AsyncClient, Contract, RedisUnreachable
+from treeyard.web.access import Caller, Callers
+from treeyard_queue import AsyncClient, Contract, RedisUnreachable, TreeyardError
 from treeyard_queue.model import Written
 from treeyard_queue.store import Store
 
@@ -22,8 +22,7 @@ Reply = TypeVar("Reply")
 
 PATIENCE = 3.0
 """Seconds that a request waits for a Redis that is frozen or cut off."""
-
-
+MAX_STREAMS = 256
 _CONFIRMED_SECONDS = 2
 
 
@@ -33,6 +32,13 @@ class Asked(Written):
     model_config = ConfigDict(defer_build=False)
 
 
+class Chosen(Asked):
+    task: list[str] = []
+    """Only this task. Repeat it for more."""
+    label: list[str] = []
+    """Only tasks with this label, written KEY=VALUE, or KEY for any value. Repeat it, and all must match."""
+
+
 @dataclass
 class Service:
     live: LiveConfig
@@ -40,21 +46,35 @@ class Service:
     store: Store
     stopping: Callable[[], bool]
     streams: int = 0
-    """Event streams that are open."""
+    """Event streams and waits that are open. Each has a connection to Redis."""
     _confirmed: dict[str | None, float] = field(default_factory=dict)
-    _token: str = ""
+    _callers: Callers | None = None
 
     @property
     def settings(self) -> Settings:
         with suppress(OSError):
             if self.live.refresh():
-                self._confirmed, self._token = {}, ""
+                self._confirmed, self._callers = {}, None
         return self.live.settings
 
-    def token(self) -> str:
+    def caller(self, authorization: str) -> Caller | None:
         settings = self.settings
-        self._token = self._token or token_of(settings)
-        return self._token
+        self._callers = self._callers or Callers(settings)
+        return self._callers.sending(authorization)
+
+    def check_room_to_stream(self) -> None:
+        if self.streams >= MAX_STREAMS:
+            raise TreeyardError(
+                "too_many_streams", f"{MAX_STREAMS} streams and waits are open. Try again later."
+            )
+
+    @contextmanager
+    def streaming(self) -> Iterator[None]:
+        self.streams += 1
+        try:
+            yield
+        finally:
+            self.streams -= 1
 
     async def confirm(self, contracts: Sequence[Contract]) -> None:
         """`confirm_repos`, for those that have not just been confirmed."""

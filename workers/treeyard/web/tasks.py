@@ -3,6 +3,8 @@
 import asyncio
 import codecs
 import io
+import time
+from contextlib import suppress
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
@@ -10,16 +12,18 @@ from pydantic_core import from_json
 
 from treeyard.submit import admit
 from treeyard.web.idempotency import GivenKey
-from treeyard.web.service import Asked, Served, promptly
-from treeyard_queue import Contract, InvalidInput, LogChunk, Page, Step, Task
+from treeyard.web.service import Chosen, Served, promptly
+from treeyard_queue import AsyncClient, Contract, InvalidInput, LogChunk, Page, Step, Task, WaitTimeout
 from treeyard_queue.diffs import Diff
 from treeyard_queue.formats import load_contracts
 from treeyard_queue.gate_reports import GateReport
 from treeyard_queue.model import AnyCase
 from treeyard_queue.next_steps import NextStep, next_steps
+from treeyard_queue.reasons import Trait, codes_with
 from treeyard_queue.requests import MAX_PAGE
 from treeyard_queue.streams import BLOCK
 from treeyard_queue.task import Record, State
+from treeyard_queue.units import Duration
 
 router = APIRouter(prefix="/v1/tasks", tags=["tasks"])
 
@@ -28,9 +32,12 @@ _ONE_OR_MANY = {"anyOf": [_CONTRACT, {"type": "array", "items": _CONTRACT}]}
 _CONTRACTS_BODY = {"required": True, "content": {"application/json": {"schema": _ONE_OR_MANY}}}
 _SECONDS_PER_CONTRACT = 0.002
 _SMALL_BODY = 64 * 1024
+_LONGEST_WAIT, _LOOK_EVERY = 3600, 1.5
+_WAIT = "Seconds, or a time such as 5m, to wait for the task to end or to need a person."
+_WITH_A_PERSON: tuple[State, ...] = ("review",)
 
 
-class ListQuery(Asked):
+class ListQuery(Chosen):
     state: Annotated[State, AnyCase] | None = None
     repo: str | None = None
     search: str | None = None
@@ -58,7 +65,7 @@ async def enqueue(request: Request, service: Served, key: GivenKey) -> Task | li
     contracts, bare = _read(body) if len(body) < _SMALL_BODY else await asyncio.to_thread(_read, body)
     admitted = admit(key.with_ids(contracts) if key else contracts, service.settings)
     await service.confirm(admitted["contracts"])
-    asked = service.client.enqueue_many(**admitted)
+    asked = service.client.named(request.state.caller.name).enqueue_many(**admitted)
     tasks = await promptly(asked, longer=len(contracts) * _SECONDS_PER_CONTRACT)
     return tasks[0] if bare and len(tasks) == 1 else tasks
 
@@ -81,8 +88,38 @@ async def list_tasks(listing: Annotated[ListQuery, Query()], service: Served) ->
 
 
 @router.get("/{id}")
-async def get_task(id: str, service: Served) -> Task:
-    return await promptly(service.client.get(id))
+async def get_task(
+    id: str,
+    service: Served,
+    request: Request,
+    wait: Annotated[Duration, Query(le=_LONGEST_WAIT, description=_WAIT)] = 0,
+) -> Task:
+    """If the wait runs out, the task is returned as it then is."""
+    client, deadline = service.client, time.monotonic() + wait
+    task = await promptly(client.get(id))
+    if not wait or _is_settled(task):
+        return task
+    service.check_room_to_stream()
+    with service.streaming():
+        while not _is_settled(task) and (left := min(deadline - time.monotonic(), _LOOK_EVERY)) > 0:
+            if service.stopping() or await request.is_disconnected():
+                break
+            await promptly(_sleep_until_settled(client, id, left), longer=left)
+            task = await promptly(client.get(id))
+    return task
+
+
+async def _sleep_until_settled(client: AsyncClient, task_id: str, seconds: float) -> None:
+    with suppress(WaitTimeout):
+        await client.wait(task_id, seconds, also=_WITH_A_PERSON)
+
+
+def _is_settled(task: Task) -> bool:
+    """A pause does not count, since whoever paused knows."""
+    stuck = (
+        task.reason and task.reason.code in codes_with(Trait.NEEDS_PERSON) and task.reason.code != "paused"
+    )
+    return task.ended or task.state in _WITH_A_PERSON or bool(stuck)
 
 
 @router.get("/{id}/logs")
@@ -116,7 +153,7 @@ async def get_gate_runs(id: str, service: Served) -> list[GateReport]:
 @router.get("/{id}/next")
 async def get_next_steps(id: str, service: Served) -> list[NextStep]:
     """What a person can do about the task, best first."""
-    return next_steps(await get_task(id, service))
+    return next_steps(await promptly(service.client.get(id)))
 
 
 @router.get("/{id}/history")

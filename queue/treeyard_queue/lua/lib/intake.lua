@@ -56,7 +56,7 @@ local function check_contracts(contracts, batch)
           return bad_entry(c, 'after', 'unknown_dependency', 'no task has the id "' .. id .. '"')
         end
       end
-      fresh[#fresh + 1] = c
+      fresh[#fresh + 1], c.by = c, A.by
       -- Redis packs a hash tightly only while all its values are within 64 bytes.
       bytes = bytes + TASK_BYTES * (#c.contract > 64 and 2 or 1) + 1.25 * #c.contract + AFTER_BYTES * #(c.after or {})
     end
@@ -111,7 +111,7 @@ local function create_task(c, seq, accepted)
   put(t, {
     contract = c.contract, digest = c.digest, repo = c.repo, agent = c.agent, max_rounds = c.max_rounds,
     state = 'queued', created = accepted, since = NOW, seq = seq, after = c.after and 1, no_agent = c.no_agent and 1,
-    rank = string.format('%.0f', seq - c.priority * 2 ^ 40),
+    rank = string.format('%.0f', seq - c.priority * 2 ^ 40), enqueued_by = c.by,
   })
   R('ZADD', key('all'), t.seq, t.id)
   tally(t, 1)

@@ -87,6 +87,7 @@ local function add_step(t, reason)
   local step = cjson.encode({
     at = WALL, state = t.state, stage = t.stage, round = number(t.round), attempt = number(t.attempt), host = t.host,
     reason = reason.code and { code = reason.code, message = reason.message }, said = reason.said,
+    by = t.id == A.id and A.by or nil,
   })
   if reason.said then step = R('RPUSH', key('said', t.id), step) end
   R('RPUSH', key('history', t.id), step)

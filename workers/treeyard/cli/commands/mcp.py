@@ -17,7 +17,7 @@ def mcp() -> None:
     @contextmanager
     def connect() -> Iterator[Fleet]:
         settings = invocation.last_good_settings()
-        with invocation.connected(settings) as client:
+        with invocation.connected(settings, through="mcp") as client:
             yield Fleet(settings, client)
 
     serve(connect)

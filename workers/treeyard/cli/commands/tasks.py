@@ -37,6 +37,9 @@ def list_tasks(
             metavar="WHEN", help="Only those that run, or have moved since then: 12h, or a date and time."
         ),
     ] = None,
+    label: Annotated[
+        list[str] | None, Option(metavar="KEY[=VALUE]", help="Only those with this label. Repeat for more.")
+    ] = None,
 ) -> None:
     """List tasks, oldest first, with what each has cost and why it waits."""
     from treeyard.cli.invocation import connected
@@ -45,7 +48,8 @@ def list_tasks(
     states = states_in(state)
     with connected() as client:
         pages = [
-            client.list(cast(Any, each), repo=repo, search=search, since=since) for each in states or (None,)
+            client.list(cast(Any, each), repo=repo, search=search, since=since, label=label or ())
+            for each in states or (None,)
         ]
     tasks = list({task.id: task for page in pages for task in page}.values())
     if len(states) > 1:

@@ -26,7 +26,7 @@ def details(task: Task, history: Sequence[Step], log: Path | None) -> Iterator[s
         "Repo": task.repo,
         "Agent": f"{task.agent} (not being run)" if task.agent and task.no_agent else task.agent,
         "Submitted": task.submitted and " by ".join(filter(None, [task.submitted, task.author])),
-        "Enqueued": task.created_at and clock(task.created_at),
+        "Enqueued": task.created_at and clock(task.created_at) + _by(task.enqueued_by),
         "Round": task.round and f"{task.round}, attempt {task.attempt}",
         "Allow": ", ".join(task.allow),
         "After": contract and ", ".join(contract.after),
@@ -55,7 +55,11 @@ def details(task: Task, history: Sequence[Step], log: Path | None) -> Iterator[s
             yield f"{'' if number else label + ':':12}{line}".rstrip()
     if history:
         yield ""
-        yield from table((clock(s.at), place(s), cell(_note(s), 140)) for s in history)
+        yield from table((clock(s.at), place(s) + _by(s.by), cell(_note(s), 140)) for s in history)
+
+
+def _by(caller: str | None) -> str:
+    return f" by {caller}" if caller else ""
 
 
 def _words(said: Said) -> str:

@@ -10,7 +10,7 @@ const PHASES = ["queued", "provision", "agent", "gates", "review", "sweep"];
 
 export function timeline(task, history, nextSteps) {
   const now = serverTime();
-  const created = { at: task.created_at, state: "queued", round: 0, attempt: 0 };
+  const created = { at: task.created_at, state: "queued", round: 0, attempt: 0, by: task.enqueued_by };
   const steps = task.created_at ? [created, ...history] : history;
   const entry = (step, at) => {
     const before = steps[at - 1];
@@ -22,6 +22,7 @@ export function timeline(task, history, nextSteps) {
         badge(step),
         h("span", {},
           step.reason && message(step.reason.message),
+          step.by && h("span.muted", {}, ` by ${plain(step.by)}`),
           step.attempt > before?.attempt && h("span.muted", {}, ` attempt ${step.attempt} on ${step.host}`),
         ),
         h("span.muted", {}, lasted),

@@ -1,0 +1,64 @@
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+
+import pytest
+
+from tests.support.waiting import until
+from tests.web.test_events import frames, told
+
+
+@pytest.mark.parametrize("state", ["failed", "review"])
+def test_a_wait_lasts_until_the_task_ends_or_needs_a_person(http, fleet, state):
+    fleet.add("a")
+    with ThreadPoolExecutor() as pool:
+        waited = pool.submit(http.get, "/v1/tasks/a?wait=1m")
+        until(lambda: fleet.store.redis.info("clients")["blocked_clients"])
+        claim = fleet.claim()
+        assert not waited.done()
+        claim.fail("timeout", "Slow.") if state == "failed" else fleet.hand_over(claim, review="Asked for.")
+        assert waited.result().json()["state"] == state
+
+
+def test_a_wait_that_runs_out_gives_the_task_and_a_bad_one_is_refused(http, fleet):
+    fleet.add("a")
+    assert http.get("/v1/tasks/a?wait=0.05").json()["state"] == "queued"
+    fleet.claim().postpone("bad_credentials", "No key.", 600)
+    assert http.get("/v1/tasks/a?wait=3600").json()["reason"]["code"] == "bad_credentials"
+    for wait in ("soon", "-1", "2h", "nan"):
+        assert http.get(f"/v1/tasks/a?wait={wait}").json()["error"]["field"] == "wait"
+
+
+@pytest.fixture
+def _labelled(fleet):
+    fleet.add("a", labels={"team": "web", "run": 7, "query": "x=é"})
+    fleet.add("b", labels={"team": "Web"})
+    fleet.add("c", labels={"team": "web", "urgent": False})
+    fleet.add("d")
+
+
+@pytest.mark.usefixtures("_labelled")
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [
+        ("label=team=web", "ac"),
+        ("label=team", "abc"),
+        ("label=team=web&label=run=7", "a"),
+        ("label=urgent=false", "c"),
+        ("label=query=x=é", "a"),
+        ("task=d&task=b&task=nobody", "bd"),
+        ("task=b&task=c&label=team=web", "c"),
+    ],
+)
+def test_lists_and_events_are_filtered_alike(http, query, expected):
+    assert [task["id"] for task in http.get(f"/v1/tasks?{query}").json()["tasks"]] == list(expected)
+    with http.stream("GET", f"/v1/events?cursor=0&{query}") as stream:
+        events = islice((each for each in frames(stream) if "data" in each), len(expected))
+        assert [told(each)[0] for each in events] == list(expected)
+
+
+@pytest.mark.usefixtures("_labelled")
+def test_the_client_filters_and_pages_named_tasks(client):
+    first = client.page(task=["a", "d", "c"], limit=2, newest_first=True)
+    rest = client.page(task=["a", "d", "c"], cursor=first.next, newest_first=True)
+    assert [task.id for task in first.tasks + rest.tasks] == ["d", "c", "a"]
+    assert next(client.events("0", label="team=Web")).task == "b"
