@@ -96,7 +96,7 @@ def test_the_keyboard_finds_and_opens_tasks_and_focus_survives_updates(page, ser
     expect(page.locator(".row code")).to_have_text(["t2", "t1"])
     for key in ("Enter", "j", "j"):
         page.keyboard.press(key)
-    expect(page.locator("#task-head code")).to_have_text("t1")
+    expect(page.locator("#task-head > p code")).to_have_text("t1")
     fleet.add("late", prompt="The needle again")
     expect(page.locator(".row")).to_have_count(3)
     expect(page.locator('.row[data-key="t1"]')).to_be_focused()
