@@ -44,8 +44,8 @@ export async function compose(like) {
 
 function choice(label, name, names, usual) {
   const option = (each) => h("option", { selected: each === usual }, each);
-  return names.length > 1 &&
-    field(label, h("select", { name, required: true }, !usual && h("option", { value: "" }, "Choose"), names.map(option)));
+  const options = [!usual && h("option", { value: "" }, "Choose"), names.map(option)];
+  return names.length > 1 && field(label, h("select", { name, required: true }, options));
 }
 
 function contractOf(values) {

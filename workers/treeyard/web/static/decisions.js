@@ -78,7 +78,7 @@ async function approve(tasks, shown) {
     );
   ask({
     title: `Approve ${subject(tasks)}?`,
-    text: !complete && (shown ? "Not all of this change was shown." : "These files will land. Their lines are not shown here."),
+    text: !complete && (shown ? "Not all of this change was shown." : "These files change. Their lines are not shown."),
     body: [...diffs].map(entry),
     yes: complete ? "Approve" : "Approve unread",
     danger: !complete,
@@ -111,7 +111,8 @@ function reject(tasks, shown) {
     yes: ({ text }) => (tasks.every(({ id }) => withComments(id, text)) ? "Reject with feedback" : "Reject and fail"),
     danger: true,
     keepAs,
-    act: ({ text }) => sendWords(tasks, "reject", ({ id }) => ({ feedback: withComments(id, text), change: shown?.change })),
+    act: ({ text }) =>
+      sendWords(tasks, "reject", ({ id }) => ({ feedback: withComments(id, text), change: shown?.change })),
   });
 }
 

@@ -20,7 +20,8 @@ function inBlocks(selector, items, linesOf = () => 1) {
   const blocks = [];
   for (let at = 0; at < items.length; at += PER_BLOCK) {
     const block = items.slice(at, at + PER_BLOCK);
-    blocks.push(h(`${selector}.block`, { style: `--lines: ${block.reduce((sum, item) => sum + linesOf(item), 0)}` }, block));
+    const lines = block.reduce((sum, item) => sum + linesOf(item), 0);
+    blocks.push(h(`${selector}.block`, { style: `--lines: ${lines}` }, block));
   }
   return blocks;
 }

@@ -34,7 +34,8 @@ export function timeline(task, history, nextSteps) {
     task.answer && [h("h3", {}, "Answer"), h("pre.quote.answer", {}, withoutEscapes(task.answer))],
     timeSpent(task.timings),
     h("ol.timeline", { "data-key": "steps" }, steps.map(entry)),
-    task.last_message && !task.answer && [h("h3", {}, "The agent last said"), h("pre.quote", {}, withoutEscapes(task.last_message))],
+    task.last_message && !task.answer &&
+      [h("h3", {}, "The agent last said"), h("pre.quote", {}, withoutEscapes(task.last_message))],
     nextSteps.length > 0 && [
       h("h3", {}, "From a terminal"),
       h("dl", {}, nextSteps.map(({ command, purpose }) => [h("dt", {}, h("code", {}, command)), h("dd", {}, purpose)])),
@@ -59,8 +60,9 @@ export function details(task) {
   const { contract, usage } = task;
   const code = (text) => text && h("code", {}, plain(text));
   const spaced = (items) => items?.length > 0 && items.map((item) => [item, " "]);
+  const scope = contract?.allow.length ? [...contract.allow, ...task.also_allowed] : [];
   const facts = {
-    "May change": contract && (spaced(contract.allow.length ? [...contract.allow, ...task.also_allowed].map(code) : []) || "everything not protected"),
+    "May change": contract && (spaced(scope.map(code)) || "everything not protected"),
     After: spaced(contract?.after.map((id) => h("a", { href: linkToTask(id) }, id))),
     Limits: contract && [
       `${contract.max_rounds} rounds of ${duration(contract.timeout)}`,

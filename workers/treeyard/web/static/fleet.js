@@ -64,7 +64,8 @@ function blocker({ subject, code, message: text, resumes_at }, status) {
   return h("div.notice", {},
     h("div", {}, h("strong", {}, subject), " ", message(text), resumes_at && ` Until ${clock(resumes_at)}.`),
     resumable && h("button", { "data-action": "control", "data-path": "resume" }, "Try again now"),
-    code === "target_red" && h("button", { "data-action": "compose", value: subject.split(" ").at(-1) }, "Have it mended"),
+    code === "target_red" &&
+      h("button", { "data-action": "compose", value: subject.split(" ").at(-1) }, "Have it mended"),
   );
 }
 

@@ -59,6 +59,7 @@ function facts(id, run) {
 }
 
 function elsewhere(id, { logged_in, verdict }) {
-  if (logged_in !== id) return ["Its output is with ", h("a", { href: linkToTask(logged_in, "gates") }, logged_in), "."];
+  const link = h("a", { href: linkToTask(logged_in, "gates") }, logged_in);
+  if (logged_in !== id) return ["Its output is with ", link, "."];
   return verdict === "running" ? "No output yet." : "It has no output, or that is no longer kept.";
 }

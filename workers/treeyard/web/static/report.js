@@ -76,7 +76,8 @@ function spending({ by_agent, by_task }) {
       [cost_usd === null ? "not reported" : dollars(cost_usd), number(input_tokens), number(output_tokens)]
         .map((cell) => h("td", {}, cell)),
     );
-  const heading = (name) => h("tr.head", {}, [name, "Cost", "Tokens in", "Tokens out"].map((cell) => h("th", {}, cell)));
+  const heading = (name) =>
+    h("tr.head", {}, [name, "Cost", "Tokens in", "Tokens out"].map((cell) => h("th", {}, cell)));
   // An object puts keys that look like numbers first, whatever order they came in.
   const dearest = Object.entries(by_task).sort(([, a], [, b]) => b.cost_usd - a.cost_usd).slice(0, DEAREST);
   return h("table.spending", { "data-key": " cost", "aria-label": "Cost" },

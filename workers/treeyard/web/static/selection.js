@@ -11,7 +11,8 @@ const chosen = () => listed.filter(({ id }) => ticked.has(id));
 
 /** `ids` are those that it ticks. An id has no space in it. */
 export const tickBox = (ids, label) =>
-  h("label.pick", {}, h("input", { type: "checkbox", "data-action": "tick", value: ids.join(" "), "aria-label": label }));
+  h("label.pick", {},
+    h("input", { type: "checkbox", "data-action": "tick", value: ids.join(" "), "aria-label": label }));
 
 /** A task that is no longer in view is no longer ticked, so nothing is done to what cannot be seen. */
 export function offer(tasks) {
@@ -36,7 +37,8 @@ function showSelection() {
   const tasks = chosen();
   const button = ([name, { label, applies }]) => {
     const count = tasks.filter(applies).length;
-    return count > 0 && h("button", { "data-action": "decide-chosen", "data-key": name }, `${label} (${number(count)})`);
+    return count > 0 &&
+      h("button", { "data-action": "decide-chosen", "data-key": name }, `${label} (${number(count)})`);
   };
   byId("selection").hidden = !listed.length;
   show(
