@@ -24,6 +24,8 @@ DEFAULT_PROTECTED = (
     "**/.env.*",
     "!**/.env.example",
     ".github/",
+    ".gitea/",
+    ".forgejo/",
     ".gitlab-ci.yml",
     ".gitmodules",
     ".lfsconfig",
