@@ -32,6 +32,7 @@ class GitHubSite(StandIn):
     """The bot's token is a classic one, or as a test's `token_kind` says: "fine-grained" or "app"."""
 
     kind, api_path = "github", "/api/v3"
+    unauthorized = {"message": "Bad credentials", "documentation_url": "https://docs.github.com/rest"}
     refusals = {
         "direct": "error: GH013: Repository rule violations found. Changes must be made through a pull request.",
         "checks": "error: GH013: Repository rule violations found. A required status check is expected.",

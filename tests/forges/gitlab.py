@@ -45,6 +45,7 @@ class GitLabSite(StandIn):
     """`settings` are the project's. `merge_pipelines` maps a merge request's number to its trial merge."""
 
     kind, api_path, project = "gitlab", "/api/v4", "group/team/app"
+    unauthorized = {"message": "401 Unauthorized"}
     refusals = {
         "direct": "GitLab: You are not allowed to push code to protected branches on this project.",
         "force": "GitLab: You are not allowed to force push code to a protected branch on this project.",

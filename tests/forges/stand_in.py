@@ -108,6 +108,7 @@ def route(method, pattern):
 class StandIn(Site):
     project = "team/app"
     api_path: str
+    unauthorized: dict
     refusals: dict
     """What the forge says of a push to a protected branch: `direct`, `force`, and `checks` if it enforces them."""
 
@@ -144,8 +145,10 @@ class StandIn(Site):
             return Response(500)
 
     def _serve_api(self, request):
+        if not request.path.startswith((self.api_path, "/api/graphql")):
+            return Response(404, b"<html>Not Found</html>")
         if request.headers.get("authorization") != f"Bearer {self.token}":
-            return Response(401, {"message": "Bad credentials"})
+            return Response(401, self.unauthorized)
         for method, pattern, regex, function in self._routes:
             if method == request.method and (
                 found := regex.fullmatch(request.path.removeprefix(self.api_path))

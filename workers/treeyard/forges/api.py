@@ -81,7 +81,9 @@ class Api:
         logging.getLogger("httpx").setLevel(logging.WARNING)
         self.address, self.pace, self.variable = httpx.URL(address), pace, variable
         self._dialect, self._token, self._wait = dialect, token, min(poll, 60)
-        self._client = httpx.Client(verify=_tls(), timeout=_SILENCE, headers={"user-agent": "treeyard"})
+        self._client = httpx.Client(
+            verify=system_authorities(), timeout=_SILENCE, headers={"user-agent": "treeyard"}
+        )
         self._kept: OrderedDict[tuple[str, object], _Kept] = OrderedDict()
         self._kept_bytes, self._lock = 0, threading.Lock()
 
@@ -230,9 +232,8 @@ class Api:
             # After any other status the request would have to become a GET, and so a write would be lost.
             if not (log or (_origin(at) == _origin(self.address) and (not content or reply.status >= 307))):
                 moved = at.copy_with(query=None, userinfo=b"")
-                raise self.unreachable(
-                    f"redirects to {moved}. If the repo has moved, change `url` in the config"
-                )
+                problem = f"{url} has moved to {moved}. If the whole repo has, change `url` in the config."
+                raise self.refusal(reply.status, problem)
         if ours:
             self._heed_limits(reply)
         if reply.status // 100 == 2 or reply.status in expect or (etag and reply.status == 304):
@@ -336,6 +337,6 @@ def _list_of(shape: Any, within: str) -> Any:
 
 
 @cache
-def _tls() -> ssl.SSLContext:
-    """The system's authorities, read once."""
+def system_authorities() -> ssl.SSLContext:
+    """Read once."""
     return ssl.create_default_context()

@@ -206,7 +206,7 @@ class Gitea(Adapter):
         return self.api.get("/user", _User).login
 
     def account(self) -> Account:
-        repo, lacks = self.api.get("", _Repo), []
+        repo, lacks, doubts = self.api.get("", _Repo), [], []
         if not repo.has_pull_requests:
             lacks.append("The repo has pull requests switched off.")
         elif self.api.look_up("issues/comments", list[Said], limit=1) is None:
@@ -216,11 +216,17 @@ class Gitea(Adapter):
             repo.permissions.get("admin")
             and all(self.api.look_up(f"/teams/{team.id}", Said) for team in teams if team.writes)
         ):
-            lacks.append(
+            doubts.append(
                 "A team may only read the repo, and the token cannot tell all writers from its members, so some "
                 "writers may be ignored. Make its user an owner of the organization, with the scope read:organization."
             )
-        return Account(self.user, repo.permissions.get("push", False), repo.default_branch, tuple(lacks))
+        return Account(
+            self.user,
+            repo.permissions.get("push", False),
+            repo.default_branch,
+            tuple(lacks),
+            doubts=tuple(doubts),
+        )
 
     def protection(self, branch: str) -> Protection:
         found = self.api.get(f"branches/{quote(branch)}", _Branch)

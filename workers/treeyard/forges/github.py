@@ -276,11 +276,15 @@ class GitHub(Adapter):
 
     def account(self) -> Account:
         repo, headers = self.api.get_with_headers("", _Repo)
-        lacks, tip = [], f"commits/{segment(repo.default_branch)}"
+        lacks, doubts, tip = [], [], f"commits/{segment(repo.default_branch)}"
         if "x-oauth-scopes" in headers:
             scopes = headers["x-oauth-scopes"].replace(",", " ").split()
             if "repo" not in scopes and (repo.private or "public_repo" not in scopes):
                 lacks.append("It lacks the scope repo.")
+            if "workflow" not in scopes:
+                doubts.append(
+                    "Without the scope workflow, the token cannot push a change to .github/workflows."
+                )
         else:
             for right, path in {"Pull requests": "pulls", "Issues": "issues"}.items():
                 if self.api.look_up(path, list[Said], per_page=1) is None:
@@ -288,10 +292,15 @@ class GitHub(Adapter):
             for right, path in {"Commit statuses": f"{tip}/status", "Actions": "actions/runs"}.items():
                 if self.api.look_up(path, Said, per_page=1) is None:
                     lacks.append(f'It lacks the permission "{right}".')
+            if self.api.look_up(f"{tip}/check-runs", Said, per_page=1) is None:
+                doubts.append(
+                    "The token sees the checks of Actions and commit statuses, but not the check runs of other apps. "
+                    "If you need those, use a classic token."
+                )
         # For an app, GitHub shows every right as false.
         can_write = repo.permissions.get("push", False) or self.user.endswith("[bot]")
         expires = headers.get("github-authentication-token-expiration", "")[:10] or None
-        return Account(self.user, can_write, repo.default_branch, tuple(lacks), expires)
+        return Account(self.user, can_write, repo.default_branch, tuple(lacks), expires, tuple(doubts))
 
     def _rules(self, branch: str) -> list[_Rule]:
         try:

@@ -41,8 +41,10 @@ class Pace:
             return paused
         hourly = write.creations_an_hour if write and creates else None
         shared = self._share(gap=write and write.gap, hourly=hourly, longest=_LONGEST_DELAY)
-        if shared.get("paused"):
-            return float(shared["paused"])
+        if paused := shared.get("paused", 0):
+            self._paused_until = time.monotonic() + paused
+        if refused := paused or shared.get("full", 0):
+            return refused
         with self._lock:
             now = time.monotonic()
             self._sent.append(now)

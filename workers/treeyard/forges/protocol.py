@@ -131,6 +131,8 @@ class Account:
     """Sentences, each naming a right that Treeyard needs and the token is seen not to have."""
     expires: str | None = None
     """The token's last day, as in `2027-01-31`."""
+    doubts: tuple[str, ...] = ()
+    """Sentences, each saying what will not work with this token, and what to do. The rest works."""
 
 
 class Forge(Protocol):

@@ -10,7 +10,7 @@ _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u206
 # These act even from a code block: a body may become a commit's message, where Markdown means nothing,
 # and GitLab's idea of where a block ends has differed from Markdown's.
 _ACTS_ANYWHERE = re.compile(
-    r"[#!](?=\d)|\bGH(?=-\d)|/(?=(?:issues|pulls?|merge_requests|work_items)/\d)|<(?=!--)|^[ \t]*/(?=[a-z_]+(?:\s|$))",
+    r"[#!](?=\d)|\bGH(?=-\d)|/(?=(?:issues|pulls?|merge_requests|work_items)/\d)|<(?=!--)|^[ \t]*/(?=[a-z_]++(?!/))",
     re.IGNORECASE | re.MULTILINE,
 )
 _ACTS_IN_PROSE = re.compile(r"@|:(?=//)|\bwww(?=\.)", re.IGNORECASE)

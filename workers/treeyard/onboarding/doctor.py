@@ -11,6 +11,7 @@ from treeyard.fleet.redis.checks import findings
 from treeyard.fleet.redis.server import redis_for, server_program
 from treeyard.notify import delivery, messages
 from treeyard.onboarding.check import Check
+from treeyard.onboarding.forge_checks import check_forge
 from treeyard.onboarding.repo_checks import check_repo
 from treeyard.sandbox import Sandbox, open_sandbox
 from treeyard.settings import AgentSettings, Settings
@@ -44,6 +45,7 @@ def examine(settings: Settings, *, gates: bool = False, notify: bool = False) ->
     if not settings.repos:
         yield Check("repos", "fail", "The config names no repo.", "Run `treeyard init` in one.", "no_repo")
     for name in settings.repos if git.status == "ok" else ():
+        yield from check_forge(settings, name)
         yield from check_repo(
             RepoContext(settings, name, sandbox), gates=gates, sandbox_works=confinement.status != "fail"
         )

@@ -68,7 +68,8 @@ def _push(context: RepoContext) -> Check:
         fix = "Give this user write access, with a key or a credential helper that needs no prompt."
         return Check(name, "fail", tried.complaint, fix, "push_refused")
     if context.repo.local_path is None:
-        return Check(name, "ok", "a dry run was accepted (it cannot show branch protection)")
+        unseen = "" if context.repo.forge else " (it cannot show branch protection)"
+        return Check(name, "ok", f"a dry run was accepted{unseen}")
     # A dry run writes nothing, so it does not find out whether it could.
     source = Repository(context.repo.local_path, operator_config=True)
     git_dir = Path(source.attempt("rev-parse", "--path-format=absolute", "--git-common-dir").text)
