@@ -13,13 +13,14 @@ from treeyard.fleet.announce import served_repos
 from treeyard.fleet.named_threads import keep_threads
 from treeyard.forges import open_forge
 from treeyard.forges.poll import Poll, Watcher
+from treeyard.issues import Issues
 from treeyard.settings import Settings
 from treeyard.settings.live import LiveConfig
 from treeyard_queue import Client, RedisUnreachable, TreeyardError
 from treeyard_queue.errors import LeaseLost
 from treeyard_queue.polls import PollTurn
 
-WATCHERS: tuple[Callable[[], Watcher], ...] = ()
+WATCHERS: tuple[Callable[[], Watcher], ...] = (Issues,)
 _TICK = 0.5
 log = structlog.get_logger()
 
