@@ -8,7 +8,13 @@ from tests.forges.site import BOT, MAINTAINER, OUTSIDER
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.forges("gitea")
-WORKFLOW = "name: ci\non: push\njobs:\n  lint: {runs-on: box, steps: [{run: x}]}\n  build: {runs-on: box, steps: [{run: x}]}\n"
+WORKFLOW = """\
+name: ci
+on: push
+jobs:
+  lint: {runs-on: box, steps: [{run: x}]}
+  build: {runs-on: box, steps: [{run: x}]}
+"""
 
 
 def test_the_gated_commit_itself_is_merged_where_the_repo_allows_it(site):
@@ -91,4 +97,11 @@ def test_the_log_of_a_job_of_actions_is_read(site, gitea):
         lambda: all(check.state != "pending" for check in forge.checks(head)) and forge.checks(head)
     )
     assert (build.name, build.state, lint.state) == ("ci / build (push)", "failed", "cancelled")
+    assert forge.log(build).endswith(f"More is at {site.front.url}/{site.project}/actions/runs/1/jobs/1")
+    assert "not its log" in forge.account().doubts[0]
+
+    [owners] = [team["id"] for team in gitea.call("GET", "/orgs/team/teams") if team["name"] == "Owners"]
+    gitea.call("PUT", f"/teams/{owners}/members/{BOT}")
+    site.stack.callback(gitea.call, "DELETE", f"/teams/{owners}/members/{BOT}")
+    assert forge.account().doubts == ()
     assert forge.log(build) == "Output of build\n"

@@ -115,6 +115,10 @@ class _Run(Said):
     html_url: str = ""
 
 
+class _Count(Said):
+    total_count: int
+
+
 class _Comment(_Authored):
     id: int
     body: str
@@ -219,6 +223,12 @@ class Gitea(Adapter):
             doubts.append(
                 "A team may only read the repo, and the token cannot tell all writers from its members, so some "
                 "writers may be ignored. Make its user an owner of the organization, with the scope read:organization."
+            )
+        tasks = self.api.look_up("actions/tasks", _Count, limit=1)
+        if tasks and tasks.total_count and not self._lists_jobs():
+            doubts.append(
+                "The token cannot look up the jobs of Actions, so an agent is told that a check failed but not its "
+                "log. Gitea lists them only for an owner of the repo or its organization, and Forgejo not at all."
             )
         return Account(
             self.user,
@@ -341,9 +351,12 @@ class Gitea(Adapter):
         text = self.api.tail(f"actions/jobs/{job}/logs") if job else None
         return without_times(text) if text else self._in_place_of_log(check)
 
+    def _lists_jobs(self) -> bool:
+        return self.api.look_up("actions/jobs", Said, limit=1) is not None
+
     def _job(self, check: Check, page: str) -> int | None:
-        """The numbers in a job's address are not the ids that the API knows it by. Forgejo has no such API."""
-        if self.api.look_up("actions/jobs", Said, limit=1) is None:
+        """The numbers in a job's address are not the ids that the API knows it by."""
+        if not self._lists_jobs():
             return None
         for run in self.api.pages("actions/runs", _Run, "workflow_runs", head_sha=check.commit):
             for job in self.api.pages(f"actions/runs/{run.id}/jobs", _Run, "jobs"):
