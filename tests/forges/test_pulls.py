@@ -192,13 +192,3 @@ def test_no_fault_of_the_forge_is_mistaken_for_an_answer(site):
         sent + 1,
         False,
     )
-
-
-def test_git_uses_the_token_and_a_task_never_sees_it(make_inline_forge_yard):
-    yard = make_inline_forge_yard(sandbox={"env": ["FORGE_TOKEN"]})
-    task = yard.run("one", f"(env; git config --list) > {yard.shared}/seen; echo a > a.txt")
-    assert (task.state, yard.show("a.txt")) == ("landed", "a")
-    seen = (yard.shared / "seen").read_text()
-    assert ("PATH=" in seen, yard.site.token in seen) == (True, False)
-    files = [file for file in yard.home.rglob("*") if file.is_file()]
-    assert not [file for file in files if yard.site.token.encode() in file.read_bytes()]

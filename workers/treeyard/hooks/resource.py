@@ -51,6 +51,8 @@ class Resource:
     """Where the hooks run."""
     file: Path
     """Holds the pending release."""
+    secrets: tuple[str, ...] = ()
+    """Of the worker's own environment, which a hook may print."""
 
     def acquire(self, env: Mapping[str, str]) -> dict[str, str]:
         """Run `acquire` with the variables of `hook_env`, and return those that it printed."""
@@ -62,7 +64,9 @@ class Resource:
         values = parse_values(done.stdout[:MAX_OUTPUT])
         self._expect_release({**values, **env})
         if not done.ok:
-            raise Transient("acquire_failed", f"The acquire hook failed: {_masked(done.complaint, values)}")
+            raise Transient(
+                "acquire_failed", f"The acquire hook failed: {self._masked(done.complaint, values)}"
+            )
         if len(done.stdout) > MAX_OUTPUT:
             raise Transient(
                 "acquire_failed", "The acquire hook printed over 64 KiB. Send its log to standard error."
@@ -83,7 +87,7 @@ class Resource:
         done = run_hook(command, self.folder, pending.env, timeout=timeout, pid_file=self._pid_file)
         self._pid_file.unlink(missing_ok=True)
         if not done.ok:
-            return _masked(done.complaint, pending.env)
+            return self._masked(done.complaint, pending.env)
         self.file.unlink(missing_ok=True)
         return None
 
@@ -95,6 +99,5 @@ class Resource:
     def _pid_file(self) -> Path:
         return self.file.with_suffix(".pid")
 
-
-def _masked(text: str, values: Mapping[str, str]) -> str:
-    return mask(text, secrets_in(values, "hook"))
+    def _masked(self, text: str, values: Mapping[str, str]) -> str:
+        return mask(text, (*self.secrets, *secrets_in(values, "hook")))

@@ -12,6 +12,7 @@ from treeyard.hooks.env_file import write_env_file
 from treeyard.hooks.ports import take_block
 from treeyard.hooks.resource import PendingRelease, Resource, hook_env
 from treeyard.settings import Hooks, Settings
+from treeyard.settings.forge_tokens import forge_tokens
 from treeyard.workspace.workspace import RECORD, Acquired, Workspace, WorkspaceRecord
 
 
@@ -28,7 +29,12 @@ def acquire(workspace: Workspace) -> None:
     try:
         run_pending_release(context.settings, root)
         unique = f"{context.home.host}/{root.parent.name}/{root.name}".encode()
-        resource = Resource(context.repo.hooks, context.settings.folder, release_file(context.home, root))
+        resource = Resource(
+            context.repo.hooks,
+            context.settings.folder,
+            release_file(context.home, root),
+            forge_tokens(context.settings),
+        )
         values = resource.acquire(
             hook_env(context.name, root.name, workspace.work, unique) | {"PORT": str(port)}
         )
@@ -61,7 +67,7 @@ def try_pending_release(settings: Settings, root: Path) -> str | None:
     if (pending := PendingRelease.load(file)) is None:
         return None
     hooks = settings.repos[pending.repo].hooks if pending.repo in settings.repos else Hooks()
-    return Resource(hooks, settings.folder, file).release(pending)
+    return Resource(hooks, settings.folder, file, forge_tokens(settings)).release(pending)
 
 
 def release_file(home: Home, root: Path) -> Path:

@@ -18,6 +18,7 @@ from treeyard.base.locks import Lock, wait_for_lock
 from treeyard.base.secrecy import secrets_in
 from treeyard.base.stored import Stored
 from treeyard.sandbox import Exit, Job, Mount, Output
+from treeyard.settings.forge_tokens import forge_tokens
 from treeyard.workspace.context import RepoContext
 from treeyard.workspace.disk_use import DiskUse
 from treeyard.workspace.pristine import Pristine
@@ -100,7 +101,11 @@ class Workspace:
     def secrets(self) -> tuple[str, ...]:
         """Values to mask in output and to refuse in a change, longest first."""
         record = WorkspaceRecord.load(self.root / RECORD)
-        found = self._secrets | secrets_in(self.context.setup_env, "setup")
+        found = (
+            self._secrets
+            | secrets_in(self.context.setup_env, "setup")
+            | {*forge_tokens(self.context.settings)}
+        )
         found |= secrets_in(self.acquired.env, "hook") if self.acquired else set()
         return tuple(sorted(found | ({record.secret} if record else set()), key=len, reverse=True))
 

@@ -8,6 +8,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 from treeyard.base.secrecy import holds_login, secrets_in
 from treeyard.sandbox.host.logins import Withheld, hosts_with_login, without_login
 from treeyard.settings import Settings
+from treeyard.settings.forge_tokens import forge_tokens
 
 
 def _names(text: str) -> frozenset[str]:
@@ -106,7 +107,7 @@ def for_command(
 def _keys(settings: Settings) -> list[tuple[str, bool]]:
     """Each secret, and whether it is too odd to turn up inside another value by chance."""
     secrets = [settings.http.token.get_secret_value()] if settings.http.token else []
-    secrets += [repo.forge.token for repo in settings.repos.values() if repo.forge and repo.forge.token]
+    secrets += forge_tokens(settings)
     if not settings.redis_url:
         return [(secret, len(secret) >= 12) for secret in secrets]
     url = settings.redis_url.get_secret_value()
