@@ -27,3 +27,11 @@ def test_a_hook_that_prints_the_token_leaves_it_in_no_reason(make_inline_forge_y
     yard = make_inline_forge_yard(repo={"hooks": {"acquire": 'echo "with $FORGE_TOKEN" >&2; false'}})
     yard.add("one", "true")
     assert yard.wait_for_reason("one", "acquire_failed").reason.message.endswith("with ***")
+
+
+@pytest.mark.forges("github")
+def test_the_published_hook_may_use_the_token_and_its_log_hides_it(make_inline_forge_yard):
+    hooks = {"published": 'echo "with $FORGE_TOKEN" >&2; false'}
+    yard = make_inline_forge_yard(repo={"land": "branch", "hooks": hooks})
+    assert yard.run("one", "echo a > a.txt").reason.message.endswith("with ***")
+    assert "with ***" in yard.log("one")

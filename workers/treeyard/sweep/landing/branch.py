@@ -5,6 +5,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from treeyard.base.faults import Transient
+from treeyard.base.masking import mask
 from treeyard.git.landed import TASK_TRAILER, Landed
 from treeyard.git.merge import try_merge
 from treeyard.git.objects import (
@@ -17,6 +18,7 @@ from treeyard.git.objects import (
 )
 from treeyard.git.push import Swap, delete_mirror_refs, mirror_refs, remote_refs, swap_ref
 from treeyard.hooks.run import run_hook
+from treeyard.settings.forge_tokens import forge_tokens
 from treeyard.sweep.sweeper import Blocked, Sweeper, SweepResult, TrainCar
 from treeyard_queue import Task
 from treeyard_queue.sweeps import Push
@@ -101,11 +103,16 @@ def _run_published_hook(sweeper: Sweeper, task: Task, push: Push) -> tuple[str, 
             "TREEYARD_PROMPT_FILE": str(prompt),
         }
         ended = run_hook(hooks.published, sweeper.context.settings.folder, env, timeout=hooks.timeout)
+    tokens = forge_tokens(sweeper.context.settings)
     with sweeper.log(task.id) as log:
-        log.writer("sweep:published")(ended.stdout + ended.stderr)
+        printed = (ended.stdout + ended.stderr).decode(errors="replace")
+        log.writer("sweep:published")(mask(printed, tokens).encode())
     if ended.ok:
         return None
-    return "hook_failed", f"{task.branch} is pushed, but the published hook failed: {ended.complaint}"
+    return (
+        "hook_failed",
+        f"{task.branch} is pushed, but the published hook failed: {mask(ended.complaint, tokens)}",
+    )
 
 
 def _fetch_branches(sweeper: Sweeper, task_ids: Sequence[str]) -> dict[str, str]:
