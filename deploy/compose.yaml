@@ -54,7 +54,8 @@ services:
       - seccomp=unconfined
       - apparmor=unconfined
       - systempaths=unconfined
-    devices: ["/dev/net/tun:/dev/net/tun"]
+    # Only for sandbox.network = "private":
+    # devices: ["/dev/net/tun:/dev/net/tun"]
     # 30 s above drain_timeout, at the least.
     stop_grace_period: 90s
     networks: [fleet]
@@ -94,7 +95,8 @@ services:
     ports: ["127.0.0.1:3000:3000"]
     networks: [monitoring]
 
-# Tasks can reach whatever their worker can, so Prometheus and Grafana are on another network.
+# Unless their network is filtered, tasks can reach whatever their worker can.
+# So Prometheus and Grafana are on another network.
 networks:
   fleet:
   monitoring:

@@ -34,14 +34,14 @@ def run(sandbox: Sandbox, job: Job, output: Callable[[bytes], object] = len) -> 
 
 
 def overhead(home: Path, job: Job, template: Path, rounds: int) -> None:
-    private = opened(home)
+    filtered = opened(home)
     overlaid = replace(job, mounts=(replace(job.mounts[0], lower=template), *job.mounts[1:]))
     cases = {
         "bare": partial(subprocess.run, job.argv, check=True),
-        "private network (default)": partial(run, private, job),
-        "private network, overlay": partial(run, private, overlaid),
-        "private network, a host port": partial(run, opened(home, host_ports=[5432]), job),
-        "no network (Treeyard's git work)": partial(run, private, replace(job, network=False)),
+        "filtered network (default)": partial(run, filtered, job),
+        "filtered network, overlay": partial(run, filtered, overlaid),
+        "filtered network, a host port": partial(run, opened(home, host_ports=[5432]), job),
+        "no network (Treeyard's git work)": partial(run, filtered, replace(job, network=False)),
         'kind = "none"': partial(run, opened(home, kind="none"), job),
     }
     times: dict[str, list[float]] = {name: [] for name in cases}

@@ -11,7 +11,7 @@ from pathlib import Path
 from scripts.chaos.plan import FULL, QUICK, SLOWDOWN, STALE
 
 _HERE = Path(__file__).resolve().parent
-_PROGRAMS = ("setpriv", "unshare", "nsenter", "mount", "ip", "git", "redis-server", "bwrap", "slirp4netns")
+_PROGRAMS = ("setpriv", "unshare", "nsenter", "mount", "ip", "git", "redis-server", "bwrap")
 _OVERTIME = 1200
 """Seconds after the last fault at which the run is ended, whatever it is doing."""
 

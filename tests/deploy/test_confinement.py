@@ -25,7 +25,7 @@ sandbox.check()
 print("overlays", sandbox.overlays)
 """
 _NO_RIGHTS = "setpriv --reuid=65534 --regid=65534 --clear-groups --bounding-set=-all --no-new-privs"
-_TUN = "mount -t tmpfs none /dev/net && mknod -m 666 /dev/net/tun c 10 200"
+_NO_TUN = "mount -t tmpfs none /dev/net"
 
 
 def check_after(preparation):
@@ -49,13 +49,9 @@ def check_after(preparation):
     return done.stdout + done.stderr
 
 
-def test_the_sandbox_needs_no_capability_and_no_new_privileges():
-    assert check_after(_TUN) == "overlays True\n"
+def test_the_sandbox_needs_no_capability_no_new_privileges_and_no_tun_device():
+    assert check_after(_NO_TUN) == "overlays True\n"
 
 
 def test_it_cannot_start_while_parts_of_proc_are_masked():
-    assert "mount /proc" in check_after(f"{_TUN} && mount --bind -o ro /proc/sys /proc/sys")
-
-
-def test_its_private_network_needs_the_tun_device():
-    assert "/dev/net/tun, which is missing" in check_after("mount -t tmpfs none /dev/net")
+    assert "mount /proc" in check_after("mount --bind -o ro /proc/sys /proc/sys")

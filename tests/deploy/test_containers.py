@@ -98,18 +98,15 @@ def test_stopping_drains_and_a_restart_keeps_the_hosts_and_the_queue(stack):
     assert [(task["state"], task["attempt"]) for task in tasks] == [("landed", 1)] * 2
 
 
-@pytest.mark.parametrize(
-    ("options", "complaint"),
-    [(("systempaths", "unmask"), "mount /proc"), (("/dev/net/tun",), "/dev/net/tun")],
-)
-def test_doctor_says_so_when_an_option_is_left_out(stack, options, complaint):
+def test_doctor_says_so_when_an_option_is_left_out(stack):
     document = yaml.safe_load(stack.compose("config"))
     worker = document["services"]["worker"]
-    for key in ("security_opt", "devices"):
-        worker[key] = [each for each in worker[key] if not any(option in str(each) for option in options)]
+    worker["security_opt"] = [
+        each for each in worker["security_opt"] if "systempaths" not in each and "unmask" not in each
+    ]
     (stack.folder / "without.yaml").write_text(yaml.safe_dump(document))
 
     doctor = ("--entrypoint", "sh", "worker", "-c", "treeyard doctor --json || true")
     said = stack.compose("--file", "without.yaml", "run", "--rm", "--no-deps", "-T", *doctor)
     faults = [check["message"] for check in json.loads(said)["checks"] if check["status"] == "fail"]
-    assert any(complaint in fault for fault in faults), said
+    assert any("mount /proc" in fault for fault in faults), said

@@ -15,7 +15,7 @@ import sys
 from treeyard.sandbox import open_sandbox
 from treeyard.settings import Settings
 
-open_sandbox(Settings.model_validate({"home": sys.argv[1]})).check()
+open_sandbox(Settings.model_validate({"home": sys.argv[1], "sandbox": {"network": "private"}})).check()
 """
 
 

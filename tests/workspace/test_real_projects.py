@@ -20,7 +20,7 @@ from treeyard.maintenance import run_duty
 
 # ruff: noqa: F811
 pytestmark = pytest.mark.slow
-ONLINE = {"network": "private"}
+ONLINE = {"network": "filtered"}
 
 
 @pytest.fixture(autouse=True)

@@ -159,7 +159,7 @@ class AgentSettings(Written):
 class SandboxSettings(Written):
     kind: Annotated[Literal["bubblewrap", "none"], AnyCase] = "bubblewrap"
     """`none` gives agents all of the worker's rights."""
-    network: Annotated[Literal["filtered", "private", "none", "host"], AnyCase] = "private"
+    network: Annotated[Literal["filtered", "private", "none", "host"], AnyCase] = "filtered"
     """`filtered`: the repo's registries and `allow_hosts`. `private`: the internet and your network.
     `none`: only its own localhost. `host`: the host's network."""
     allow_hosts: Annotated[tuple[Host, ...], OneOrMany] = Field((), max_length=1000)
