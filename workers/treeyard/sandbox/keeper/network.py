@@ -36,6 +36,7 @@ class Network:
             self.way_out = way_out.WayOut(plan)
             self._fork(self.way_out.serve, reports=True)
             self.way_out.outside.close()
+            self.up, self.announce_up = os.pipe()
         if plan.slirp:
             self.entered, self.announce = os.pipe()
             self.up, self.announce_up = os.pipe()
@@ -52,21 +53,22 @@ class Network:
         if self.plan.slirp:
             for address, prefix in routes.CLOSED:
                 routes.close(address, prefix)
-        if self.plan.filtered:
-            self.way_out.open()
         if self.plan.host_ports:
             self.relay.listen()
 
     def wait_until_up(self) -> None:
-        if self.plan.slirp:
+        if self.plan.slirp or self.plan.filtered:
             answer = select.poll()
             answer.register(self.up)
             if not (answer.poll(_PATIENCE_MS) and os.read(self.up, 1)):
-                raise OSError("slirp4netns did not start")
+                raise OSError(f"{'slirp4netns' if self.plan.slirp else 'the filter'} did not start")
 
     def attend(self, pipe: int) -> None:
         """Do what the filter needs done in the namespace, for as long as anyone can read from `pipe`."""
         if self.plan.filtered:
+            # Only now, so that bubblewrap starts meanwhile.
+            self.way_out.open()
+            os.write(self.announce_up, b".")
             self.way_out.make_listeners(pipe)
 
     def stop(self) -> None:
