@@ -5,6 +5,10 @@ from collections.abc import Iterable, Sequence
 from treeyard.agents.round import Round
 
 INTERRUPTED = "You were interrupted. The work done so far is in this folder: carry on from there."
+_FILTERED = (
+    "The network reaches only this project's package registries and a few chosen hosts. Other names are not found. "
+    "Do not look for a way round that: if the work needs another host, name it in your last message."
+)
 _ANSWERING = (
     "## How to answer\n\n"
     "You are working unattended in a git worktree of your own, so nobody can answer a question of yours. "
@@ -20,6 +24,8 @@ def briefing(round: Round, *, interrupted: bool = False) -> str:
     if round.heard or round.told:
         parts.append(_added(round.heard + round.told))
     parts.append(_ANSWERING if round.ask else _rules(round))
+    if round.filtered:
+        parts.append(_FILTERED)
     if round.feedback:
         parts.append(_sent_back(round.feedback))
     elif interrupted:

@@ -38,6 +38,8 @@ class Round:
     """What they have added since."""
     ask: bool = False
     """The prompt is a question, and the agent's last message is the answer."""
+    filtered: bool = False
+    """Its network is filtered."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Runs one round of an agent in its workspace."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from treeyard.agents.access import access_of
 from treeyard.agents.conversation import Conversation
@@ -20,6 +21,7 @@ from treeyard_queue.limits import MAX_ANSWER_CHARS
 
 def run_round(agent: AgentSettings, round: Round, workspace: Workspace, transcript: Transcript) -> Outcome:
     """Raises `Stopped` if the work is called off, and `Transient` if the sandbox or the CLI cannot start."""
+    round = replace(round, filtered=workspace.context.settings.sandbox.is_filtered)
     env = {
         "TREEYARD_TASK_ID": round.task_id,
         "TREEYARD_ROUND": str(round.number),
