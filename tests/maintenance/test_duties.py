@@ -163,7 +163,11 @@ def test_below_the_floor_the_cheapest_losses_come_first_and_a_template_in_use_st
     host.advance({"package.json": "two"})
     with host.claim("running") as running:
         run(host, "trash")
-        assert run(host, "evict") == [
+        (spare,) = host.home.spares.iterdir()
+        evicted = run(host, "evict")
+        assert [reason for _, reason in evicted[:2]] == ["spare", "trash"]
+        assert not spare.exists()
+        assert evicted[2:] == [
             ("workspaces/older/work/target/debug/incremental", "incremental"),
             ("workspaces/old/work/target/debug/incremental", "incremental"),
             ("workspaces/older/work/target", "floor"),

@@ -80,7 +80,7 @@ def mark_unchanged(workspace: Workspace) -> list[str]:
 def _lay_out(workspace: Workspace, commit: str, branch: str, target: str) -> None:
     """All but the worktree's files and the index. No agent has been here yet, so git may run on the host."""
     root, mirror = workspace.root, workspace.context.mirror
-    for name in (*FOLDERS, "objects", NOTES, TAKEN, submodules.RECORD) if root.exists() else ():
+    for name in (*FOLDERS, "objects", NOTES, TAKEN, submodules.RECORD):
         throw_away(workspace.context.home, root / name)
     for name in FOLDERS:
         (root / name).mkdir(parents=True)

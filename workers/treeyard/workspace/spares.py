@@ -5,7 +5,6 @@ is as its last command left it. A `clean` one holds only what that inventory pro
 takes one renames it, so no two can, and one that a crash leaves half taken is discarded with its workspace.
 """
 
-import os
 import re
 import time
 from contextlib import suppress
@@ -15,6 +14,7 @@ from secrets import token_hex
 
 from treeyard.base.home import Home
 from treeyard.base.locks import try_lock
+from treeyard.base.tree import names_in
 from treeyard.disk.inventory import Inventory
 from treeyard.disk.processes import is_occupied
 from treeyard.disk.transfer import throw_away
@@ -39,7 +39,8 @@ class Spare:
 
 def spares_of(home: Home, mirror: str = "") -> list[Spare]:
     """Newest first, as that one is likely to be nearest to the target."""
-    names = filter(None, map(NAME.fullmatch, os.listdir(home.spares)))
+    # Not by `home.spares`, which would make the folder: eviction must work on a full disk.
+    names = filter(None, map(NAME.fullmatch, names_in(home.path, "spares")))
     found = [
         Spare(home.spares / name[0], name[1], name[2], int(name[3], 16) / 1e9, name[4] == "clean")
         for name in names

@@ -28,8 +28,9 @@ _BARE = "bare"
 
 def run(duty: DutyContext) -> None:
     home, disk = duty.home, duty.settings.disk
-    _discard_spares(duty, low=space_on(home.path, disk.floor).low)
-    if space_on(home.path, disk.floor).low and not duty.dry_run:
+    low = space_on(home.path, disk.floor).low
+    _discard_spares(duty, low=low)
+    if (low or duty.report.actions) and not duty.dry_run:
         trash.run(duty)
     low, now = space_on(home.path, disk.floor).low, time.time()
     evictables = []

@@ -15,7 +15,7 @@ AT_ONCE = 8
 
 
 def run(duty: DutyContext) -> None:
-    with duty.noting_errors(duty.home.spares):
+    with duty.noting_errors(duty.home.path / "spares"):
         if not duty.dry_run:
             clean_spares(duty.home)
     # Not an executor, whose threads would keep a supervisor that has given up on them from exiting.
