@@ -10,4 +10,5 @@ from tests.support.ordinary_user import only_as_root, pass_as_ordinary_user
 @only_as_root
 def test_the_sandbox_holds_for_an_ordinary_user_too():
     # Root's own toolchains and registry settings are not this user's.
-    pass_as_ordinary_user("-m", "not agents", "-k", "not cargo and not own_toolchains", "tests/sandbox")
+    tests = ("tests/sandbox", "tests/pipeline/test_network.py", "tests/workspace/test_registries.py")
+    pass_as_ordinary_user("-m", "not agents", "-k", "not cargo and not own_toolchains", *tests)
