@@ -11,6 +11,7 @@ from pydantic.fields import FieldInfo
 
 from treeyard.cli.app import COMMANDS, root_command
 from treeyard.settings import schema
+from treeyard.settings.commit import CommitSettings
 from treeyard.settings.forge import ForgeSettings
 from treeyard.settings.notify import NotifySettings
 from treeyard.settings.tokens import TokenSettings
@@ -106,6 +107,7 @@ _SECTIONS = {
     "Top level": schema.Settings,
     "`[repos.NAME]`": schema.RepoSettings,
     "A gate": schema.Gate,
+    "`[repos.NAME.commit]`": CommitSettings,
     "`[repos.NAME.hooks]`": schema.Hooks,
     "`[repos.NAME.forge]`": ForgeSettings,
     "`[agents.NAME]`": schema.AgentSettings,
@@ -174,6 +176,7 @@ def _key_lines(model: type[BaseModel]) -> Iterator[str]:
             "sandbox",
             "disk",
             "http",
+            "commit",
             "hooks",
             "forge",
             "notify",

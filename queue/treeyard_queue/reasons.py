@@ -45,7 +45,7 @@ _CODES = {
     Trait.HOLDS
     | Trait.NEEDS_PERSON: "config_mismatch config_pending paused sandbox_unavailable unknown_agent unknown_repo",
     Trait.WAITS | Trait.HOLDS | Trait.CLEARS: "forge_limited forge_unreachable",
-    Trait.WAITS | Trait.HOLDS | Trait.NEEDS_PERSON: "forge_denied forge_refused",
+    Trait.WAITS | Trait.HOLDS | Trait.NEEDS_PERSON: "forge_denied forge_refused signing_failed",
     Trait.HOLDS | Trait.CLEARS: "mirror_busy target_busy",
     Trait.FAILS | Trait.HOLDS: "internal_error",
     Trait.FAILS | Trait.WAITS: "request_refused",

@@ -75,6 +75,10 @@ class Task(Record):
     author: str | None = None
     """Of the submitted commits, as `Name <email>`. It lands under that name, and with `commit_message`."""
     commit_message: str | None = None
+    explanation: str | None = None
+    """The body of its commit: the agent's own commit message, or else a short form of its last message."""
+    model: str | None = None
+    """The agent's, where its config or its CLI names one."""
     candidate: str | None = None
     """The commit with its change, once that has passed the gates."""
     base: str | None = None
@@ -102,6 +106,10 @@ class Task(Record):
     """Of the contract's terms."""
     submission: str | None = Field(None, exclude=True)
     """Tells one `submit` from the next, even of the same commit."""
+    submitted_round: int = Field(0, exclude=True)
+    """The round in which the submitted commits were gated as they were."""
+    masked_values: dict[str, str] = Field({}, exclude=True)
+    """For its commit's message, by placeholder: a title or label that holds a secret, without that."""
     stays: bool = Field(False, exclude=True)
     """Its workspace has work that is nowhere else, so it runs only on `host`."""
     approved: str | None = Field(None, exclude=True)
@@ -129,6 +137,11 @@ class Task(Record):
         return self.state in ENDED
 
     @property
+    def had_agent(self) -> bool:
+        """Whether its work may be an agent's, in whole or in part."""
+        return bool(self.agent) and (not self.commit_message or self.round > self.submitted_round)
+
+    @property
     def allow(self) -> list[str]:
         """Its scope as it now stands. Empty means everything that is not protected."""
         return [*self.contract.allow, *self.also_allowed] if self.contract and self.contract.allow else []
@@ -144,7 +157,8 @@ class Task(Record):
                 "contract": contract,
                 "title": one_line(record.get("commit_message", ""), 200)
                 or (contract.subject if contract else record["id"]),
-                "author": record.get("author") or None,
+                **{name: record.get(name) or None for name in ("author", "explanation", "model")},
+                "masked_values": json.loads(record.get("masked_values", "{}")),
                 "labels": contract.labels if contract else {},
                 "branch": f"treeyard/{record['id']}",
                 "pull_request": record.get("pull_url")

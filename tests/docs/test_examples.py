@@ -19,7 +19,8 @@ PROJECT = {
     "src/cli/flags.sh": "FLAGS=\n",
     "tests/flags.sh": ". src/cli/flags.sh\n",
 }
-RESULT = {"type": "result", "subtype": "success", "is_error": False, "result": "Done.", "modelUsage": {}}
+SAID = "The report can now be printed as JSON, for use in scripts."
+RESULT = {"type": "result", "subtype": "success", "is_error": False, "result": SAID, "modelUsage": {}}
 CLAUDE = f"""#!/bin/sh
 grep -q 'Add a --json flag' && echo FLAGS=--json > src/cli/flags.sh
 echo '{json.dumps(RESULT)}'

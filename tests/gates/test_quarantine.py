@@ -24,7 +24,7 @@ def admit(host, quarantine, name):
     tree = git(host.source, "mktree", stdin=f"100644 blob {blob}\t{name}\n")
     made = git(host.source, "commit-tree", tree, "-p", host.target, "-m", "work")
     pack = git(host.source, "pack-objects", "-q", "objects", stdin=f"{made}\n{tree}\n")
-    assert quarantine.admit(host.source / f"objects-{pack}.pack", made) == tree
+    assert quarantine.admit(host.source / f"objects-{pack}.pack", made).tree == tree
     return made
 
 

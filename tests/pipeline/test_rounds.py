@@ -19,6 +19,7 @@ def test_a_contract_lands_as_one_commit_and_leaves_nothing_behind(yard):
             f"Treeyard-Contract: {task.digest}",
             "Treeyard-Gates: good",
             "Treeyard-Leaks: 0",
+            "Treeyard-Agent: script",
             "",
             "",
         ),

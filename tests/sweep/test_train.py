@@ -23,6 +23,7 @@ def test_a_green_stack_lands_in_contract_order_after_one_gate_run(harness):
     assert (one.state, one.gated_commit) == ("landed", harness.tip)
     assert git(harness.origin, "log", "-1", "--format=%B", one.commit) == (
         f"Do one\n\nTreeyard-Task: one\nTreeyard-Contract: {one.digest}\nTreeyard-Gates: test\nTreeyard-Leaks: 0"
+        f"\nTreeyard-Agent: {one.agent}"
     )
     assert not workspace.exists()
     assert git(harness.origin, "for-each-ref", "refs/treeyard") == ""

@@ -192,7 +192,7 @@ class Conversation:
         said = mask(failure.message if failure else run.report.last_message, self._secrets)
         longest = None if self.round.ask and not failure else LONGEST_MESSAGE
         said = said[:longest].encode(errors="replace").decode().strip()
-        outcome = Outcome("done", said, usage, memory=memory, run=run.state.run)
+        outcome = Outcome("done", said, usage, memory=memory, run=run.state.run, model=run.report.model)
         if failure is None:
             return outcome
         if failure.names_the_request:

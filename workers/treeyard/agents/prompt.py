@@ -69,7 +69,9 @@ def _rules(round: Round) -> str:
     parts = [
         "## How this work is checked",
         "You are working unattended in a git worktree of your own, so nobody can answer a question. "
-        "Make the change in this folder and then stop. You need not commit, and you cannot push.",
+        "Make the change in this folder and then stop. You need not commit, and you cannot push. "
+        "If you commit, your message becomes the body of the commit that lands. Otherwise the start of your "
+        "last message does, so always open it with what the whole change does, and why.",
     ]
     if round.allow:
         parts.append(_listed("Change only files that match these globs:", round.allow))

@@ -19,6 +19,7 @@ _SUBJECTS = ("command", "file_path", "filePath", "path", "pattern", "url", "quer
 @dataclass
 class Report:
     conversation: str | None = None
+    model: str | None = None
     worked: bool = False
     """Whether the model has answered at all."""
     ended: bool = False
@@ -46,7 +47,9 @@ class Report:
     """Text for people, not yet passed on."""
     _speaking: bool = False
 
-    def began(self, conversation: str) -> None:
+    def began(self, conversation: str, model: object = None) -> None:
+        if isinstance(model, str) and re.fullmatch(r"\w[\w.:/@\[\]-]{0,99}", model, re.ASCII):
+            self.model = model
         # It becomes an argument of the next run.
         if re.fullmatch(r"\w[\w-]{0,127}", conversation, re.ASCII):
             self.conversation = conversation

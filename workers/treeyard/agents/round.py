@@ -72,6 +72,8 @@ class Outcome:
     """Of the provider's refusal, where that is all that tells of its cause."""
     run: str = ""
     """The name under which the ledger has counted `usage`, if it has."""
+    model: str | None = None
+    """As the CLI named it, if it did."""
 
 
 @dataclass(frozen=True)

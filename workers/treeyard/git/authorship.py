@@ -4,10 +4,12 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from treeyard.git.commit_text import inert
 from treeyard.git.repository import Repository, split_nul
 from treeyard_queue.limits import MAX_FEEDBACK_CHARS
 
-_AGENTS = "Treeyard <treeyard@localhost>"
+AGENTS = "Treeyard <treeyard@localhost>"
+"""The name on the commits that are made in a workspace."""
 _TRAILERS = re.compile(r"[A-Za-z0-9-]+: .*(?:\n(?:[A-Za-z0-9-]+: |[ \t]|\(cherry picked from ).*)*")
 # A copied commit's trailers would make its task look landed. Git looks for none below a pair of scissors.
 _MISLEADING = re.compile(r"^(?:\W*Treeyard-\w+\s*:.*|# -+ >8 -+)$\n?", re.IGNORECASE | re.MULTILINE)
@@ -29,9 +31,13 @@ def authorship_of(git: Repository, target: str, tip: str) -> Authorship:
     fields = [field.encode(errors="replace").decode() for field in split_nul(logged)]
     # Git makes no commit under a name that is only punctuation.
     named = (name for name in dict.fromkeys(fields[::2]) if re.match(r"[^<]*\w", name))
-    author, *others = [name for name in named if name != _AGENTS] or [""]
-    texts = (_DIVIDER.sub(" ", _MISLEADING.sub("", text.replace("\r\n", "\n"))) for text in fields[1::2])
-    parts = [_split(text) for text in dict.fromkeys(filter(None, map(str.strip, texts)))]
+    author, *others = [name for name in named if name != AGENTS] or [""]
+    # After `checkout`, some of the commits are an agent's.
+    said = (
+        inert(text) if name == AGENTS else text for name, text in zip(fields[::2], fields[1::2], strict=True)
+    )
+    texts = (_DIVIDER.sub(" ", _MISLEADING.sub("", text.replace("\r\n", "\n"))) for text in said)
+    parts = [split_trailers(text) for text in dict.fromkeys(filter(None, map(str.strip, texts)))]
     bodies = [body if not number else f"* {body}" for number, (body, _) in enumerate(parts)]
     trailers = [*(line for _, own in parts for line in own), *(f"Co-authored-by: {name}" for name in others)]
     body = "\n\n".join(bodies)[:MAX_FEEDBACK_CHARS] or f"Commit {tip[:10]}"
@@ -40,7 +46,7 @@ def authorship_of(git: Repository, target: str, tip: str) -> Authorship:
 
 def with_trailers(message: str, trailers: Sequence[str]) -> str:
     """They join those that the message ends with, since git takes only the last paragraph for trailers."""
-    body, own = _split(message)
+    body, own = split_trailers(message)
     return "\n\n".join(filter(None, [body, "\n".join(dict.fromkeys([*own, *trailers]))])) + "\n"
 
 
@@ -49,7 +55,7 @@ def author_env(author: str | None) -> dict[str, str]:
     return {"GIT_AUTHOR_NAME": name, "GIT_AUTHOR_EMAIL": email} if name else {}
 
 
-def _split(message: str) -> tuple[str, list[str]]:
+def split_trailers(message: str) -> tuple[str, list[str]]:
     body, _, last = message.rstrip().rpartition("\n\n")
     if body and _TRAILERS.fullmatch(last):
         return body.rstrip(), re.split(r"\n(?![ \t])", last)

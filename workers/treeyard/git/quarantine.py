@@ -21,13 +21,22 @@ _UNHIDE = (
 # A refusal ends the script with no output. Death by a signal is no refusal, and fails it.
 _ADMIT = """
 git index-pack --strict --stdin --max-input-size="$3" <"$1" >/dev/null || exit $(($? > 128))
-git rev-parse --verify --end-of-options "$2^{commit}^{tree}"
+git log -1 --format='%T%n%P%n%B' --end-of-options "$2^{commit}" --
 """
 
 
 class CandidateRefused(Transient):
     def __init__(self, words: str) -> None:
         super().__init__("push_refused", words)
+
+
+@dataclass(frozen=True)
+class Admitted:
+    """What the commit at the top of a pack says."""
+
+    tree: str
+    parents: list[str]
+    message: str
 
 
 @dataclass(frozen=True)
@@ -43,8 +52,8 @@ class Quarantine:
         env = {**repository.env, "GIT_OBJECT_DIRECTORY": str(self.folder)}
         return replace(repository, env=env)
 
-    def admit(self, pack: Path, commit: str) -> str:
-        """Replace what it holds with a pack from the sandbox, and return the tree of `commit`."""
+    def admit(self, pack: Path, commit: str) -> Admitted:
+        """Replace what it holds with a pack from the sandbox."""
         shutil.rmtree(self.folder, ignore_errors=True)
         (self.folder / "info").mkdir(parents=True)
         (self.folder / "info" / "alternates").write_bytes(bytes(self.mirror.objects) + b"\n")
@@ -55,7 +64,8 @@ class Quarantine:
             raise WorkFailed(
                 "bad_change", f"Git refuses the change (the limit is 1 GiB): {admitted.complaint}"
             )
-        return admitted.text
+        tree, parents, message = admitted.text.split("\n", 2)
+        return Admitted(tree, parents.split(), message.strip())
 
     def copy_to_mirror(self, commit: str, base: str) -> None:
         """For a commit that has passed the checks. Nothing else of the agent's history goes with it."""

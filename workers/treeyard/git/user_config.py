@@ -14,7 +14,10 @@ hooks=$(git rev-parse --git-path hooks)
 printf '%s\\0' "$hooks"
 git config -z --list --show-origin
 """
-_RUNS = re.compile(r"core\.fsmonitor|filter\..+\.(?:clean|smudge|process)|hook\..+\.command")
+_RUNS = re.compile(
+    r"core\.fsmonitor|filter\..+\.(?:clean|smudge|process)|hook\..+\.command"
+    r"|gpg\.(?:.+\.)?program|gpg\.ssh\.defaultkeycommand"
+)
 
 
 @dataclass(frozen=True)
@@ -38,12 +41,16 @@ def configured_in(checkout: Path | None) -> Configured:
 _FALLBACK = {"name": "Treeyard", "email": "treeyard@localhost"}
 
 
-def identity_env(mirror: Mirror) -> dict[str, str]:
-    """The operator's git identity, as the variables that give it to a git that reads no config."""
+def operator_settings(mirror: Mirror, pattern: str) -> list[tuple[str, str]]:
+    """Those whose keys match, in git's order. A local repo's own config counts too."""
     local = mirror.repo.local_path
     git = Repository(local, operator_config=True) if local and local.is_dir() else mirror.online
-    listed = git.look_up("config", "-z", "--get-regexp", r"^(user|author|committer)\.(name|email)$")
-    config = dict(parse_config(listed.stdout))
+    return parse_config(git.look_up("config", "-z", "--get-regexp", pattern).stdout)
+
+
+def identity_env(mirror: Mirror) -> dict[str, str]:
+    """The operator's git identity, as the variables that give it to a git that reads no config."""
+    config = dict(operator_settings(mirror, r"^(user|author|committer)\.(name|email)$"))
     env = {}
     for role in ("author", "committer"):
         for part, fallback in _FALLBACK.items():

@@ -18,6 +18,7 @@ from treeyard.git.objects import PathChange, changes_between
 from treeyard.git.patch import bounded_patch
 from treeyard.pipeline.attempt import Attempt
 from treeyard.pipeline.candidate import candidate_of
+from treeyard.pipeline.explanation import commit_facts
 from treeyard.pipeline.rehearsal import rehearse
 from treeyard.sandbox import Output
 from treeyard.templates.install import undo_unfinished_setup
@@ -50,9 +51,11 @@ def run_checks_and_gates(attempt: Attempt) -> Gated:
     attempt.claim.progress("gates")
     onto, git, rules = attempt.journal.onto, attempt.quarantine.git, attempt.rules
     commit = attempt.collector.collect(onto)
-    tree = attempt.quarantine.admit(attempt.collector.pack, commit)
+    admitted = attempt.quarantine.admit(attempt.collector.pack, commit)
+    tree = admitted.tree
     changes = changes_between(git, onto, tree)
-    attempt.claim.progress(diff=mask(bounded_patch(git, onto, tree, attempt.claim.task.id), rules.secrets))
+    diff = mask(bounded_patch(git, onto, tree, attempt.claim.task.id), rules.secrets)
+    attempt.claim.progress(None, diff=diff, **commit_facts(attempt, commit, admitted))
     check_change(git, onto, changes, rules)
     candidate = candidate_of(attempt, commit, tree)
     try:

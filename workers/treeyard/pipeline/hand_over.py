@@ -7,6 +7,7 @@ from treeyard.base.faults import Transient
 from treeyard.gates.links import links_made_to_leave
 from treeyard.gates.review import why_review
 from treeyard.gates.scope import paths_outside
+from treeyard.git.landed_commit import Committer
 from treeyard.git.quarantine import CandidateRefused
 from treeyard.pipeline.attempt import Attempt
 from treeyard.pipeline.candidate import squashed
@@ -19,14 +20,8 @@ _UNGATED = "Without its secrets setup failed, so the gates have not run. Approve
 
 def push_candidate(attempt: Attempt, gated: Gated) -> Candidate:
     claim, journal, quarantine = attempt.claim, attempt.journal, attempt.quarantine
-    commit = gated.candidate
-    attempt.large_files.publish(quarantine.git, journal.onto, commit)
-    journal.candidates.append(commit)
-    attempt.save()
-    try:
-        _publish(attempt, commit)
-    except CandidateRefused as refusal:
-        raise fault_for(attempt, commit, refusal.message, partial(squashed, attempt)) from None
+    attempt.large_files.publish(quarantine.git, journal.onto, gated.candidate)
+    commit = _offer(attempt, gated.candidate)
     links = links_made_to_leave(quarantine.git, journal.onto, gated.tree, gated.changes)
     privileged = attempt.privileged.why_review(claim.contract, gated.changes) + [_UNGATED] * gated.ungated
     if review := why_review(attempt.context.repo, claim.contract, gated.changes, links, privileged):
@@ -44,8 +39,30 @@ def push_candidate(attempt: Attempt, gated: Gated) -> Candidate:
     )
 
 
-def _publish(attempt: Attempt, commit: str) -> None:
+def _offer(attempt: Attempt, candidate: str) -> str:
+    """Returns the commit that the remote took. Only one that wants it at every ref gets a signed candidate."""
+    committer = Committer(attempt.context.mirror)
+    sealed = partial(committer.seal, attempt.quarantine.git, attempt.journal.onto)
+
+    def probe(tree: str, subject: str) -> str:
+        return sealed(squashed(attempt, tree, None if subject == attempt.claim.task.title else subject))
+
+    try:
+        return _publish(attempt, candidate)
+    except CandidateRefused as refusal:
+        words = refusal.message
+    if committer.seals:
+        try:
+            return _publish(attempt, candidate := sealed(candidate))
+        except CandidateRefused as refusal:
+            words = refusal.message
+    raise fault_for(attempt, candidate, words, probe)
+
+
+def _publish(attempt: Attempt, commit: str) -> str:
     claim, quarantine = attempt.claim, attempt.quarantine
+    attempt.journal.candidates.append(commit)
+    attempt.save()
     if not quarantine.publish(claim.task.id, commit, replacing=claim.task.candidate or ""):
         # An earlier attempt pushed and died. The lease is checked after the ref is read, so a worker
         # that was frozen here cannot replace what its successor pushed.
@@ -53,3 +70,4 @@ def _publish(attempt: Attempt, commit: str) -> None:
         claim.renew(claim.store)
         if not quarantine.publish(claim.task.id, commit, replacing=found):
             raise Transient("push_refused", "The candidate's ref keeps moving on the remote.")
+    return commit

@@ -9,13 +9,13 @@ from dataclasses import dataclass
 
 from treeyard.base.faults import Fatal, MustWait, Transient
 from treeyard.gates.landing_pass import record_pass
+from treeyard.gates.links import links_made_to_leave
 from treeyard.gates.log import GateLog
 from treeyard.gates.protocol import GateRunner
+from treeyard.gates.review import why_review
 from treeyard.gates.run import Verdict, gate_commit
-from treeyard.git.landed_commit import layer_of
-from treeyard.git.merge import stack_commits
+from treeyard.git.landed_commit import Committer
 from treeyard.git.objects import PathChange
-from treeyard.git.user_config import identity_env
 from treeyard.pipeline.attempt import Attempt
 
 
@@ -31,14 +31,18 @@ def rehearse(
 ) -> Rehearsal | None:
     """None if the task is to be gated in its own workspace. The candidate has passed the built-in checks."""
     try:
-        return _rehearse(attempt, candidate, gates) if _would_land_as_it_is(attempt, changes) else None
+        return (
+            _rehearse(attempt, candidate, gates)
+            if _would_land_as_it_is(attempt, candidate, changes)
+            else None
+        )
     except (Transient, MustWait, Fatal, OSError) as fault:
         # Such as an `acquire` hook with nothing left to give. The task's own workspace has all that it needs.
         attempt.log.note(f"It cannot be gated in a clean workspace just now: {str(fault).splitlines()[0]}")
         return None
 
 
-def _would_land_as_it_is(attempt: Attempt, changes: Sequence[PathChange]) -> bool:
+def _would_land_as_it_is(attempt: Attempt, candidate: str, changes: Sequence[PathChange]) -> bool:
     context, onto = attempt.context, attempt.journal.onto
     # Only the sweep may run `sweep_gates`, and they may need what the others build, so it would run all again.
     # Content in Git LFS stays in the quarantine until it has passed.
@@ -46,6 +50,12 @@ def _would_land_as_it_is(attempt: Attempt, changes: Sequence[PathChange]) -> boo
         return False
     if not attempt.claim.is_first_in_line() or context.mirror.fetch_target() != onto:
         return False
+    # The operator's key signs nothing that still awaits their approval.
+    if context.repo.commit.sign:
+        privileged = attempt.privileged.why_review(attempt.claim.contract, changes)
+        links = links_made_to_leave(attempt.quarantine.git, onto, candidate, changes)
+        if why_review(context.repo, attempt.claim.contract, changes, links, privileged):
+            return False
     # The sweep gives `setup` its secrets once such a change is approved, so that run is another than this.
     return not attempt.privileged.in_setup(attempt.claim.contract, changes)
 
@@ -55,13 +65,8 @@ def _rehearse(attempt: Attempt, candidate: str, gates: Sequence[GateRunner]) -> 
     assert claim.task.updated_at
     dated = int(claim.task.updated_at.timestamp())
     handed_over = {"candidate": candidate, "gates": [gate.name for gate in gates], "leaks": 0, "dated": dated}
-    (commit,) = stack_commits(
-        attempt.quarantine.git,
-        onto,
-        [layer_of(claim.task.model_copy(update=handed_over))],
-        no_ff=context.repo.merge == "no-ff",
-        identity=identity_env(context.mirror),
-    )
+    task = claim.task.model_copy(update=handed_over)
+    (commit,) = Committer(context.mirror).stack(attempt.quarantine.git, onto, [task])
     if commit is None:
         return None
     attempt.quarantine.copy_to_mirror(commit, onto)

@@ -74,6 +74,9 @@ def sort_changes(old: Settings, new: Settings) -> Changes:
                 harmless = False  # It is valid only with the new `kind`, which waits.
             if key[0] == "repos" and key[2:3] and key[2] in _DESTINATION:
                 held.add(key[1])
+            # Nothing is signed in the operator's name unasked, and nothing lands unsigned meanwhile.
+            if key[0] == "repos" and key[2:3] == ("commit",) and after is True:
+                held.add(key[1])
         (safe if harmless else waiting).append(key)
     return Changes(tuple(safe), tuple(waiting), frozenset(held))
 

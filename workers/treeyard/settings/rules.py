@@ -23,6 +23,7 @@ class LandingRules:
             for name, gate in gates
         }
         demands |= {f'land = "{repo.land}"'} - {'land = "auto"'}
+        demands |= {f"commit.{key}" for key in ("sign", "sign_off") if getattr(repo.commit, key)}
         exceptions = {f"optional_filters {name}" for name in repo.optional_filters}
         for key, globs in (("protected", repo.protected), ("review", repo.review)):
             for at, glob in enumerate(globs):

@@ -16,6 +16,7 @@ from pydantic import (
 )
 
 from treeyard.base.home import Home
+from treeyard.settings.commit import CommitSettings
 from treeyard.settings.forge import ForgeSettings
 from treeyard.settings.homes import home_for
 from treeyard.settings.hosts import Host
@@ -90,6 +91,7 @@ class RepoSettings(Written):
     """The commands that a change must pass, in order. To have none, write an empty table."""
     sweep_gates: dict[Name, Gate] = {}
     """Slow checks that only the sweep runs, after `gates`."""
+    commit: CommitSettings = CommitSettings()
     hooks: Hooks = Hooks()
     forge: ForgeSettings | None = None
 

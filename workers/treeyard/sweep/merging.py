@@ -4,8 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from treeyard.gates.filters import Filters
-from treeyard.git.landed_commit import layer_of
-from treeyard.git.merge import changes_of, stack_commits
+from treeyard.git.merge import changes_of
 from treeyard.git.rule_files import ATTRIBUTES, going_by, is_attributes_file, rule_files
 from treeyard.sweep.progress import Run
 from treeyard.sweep.sweeper import Sweeper, TrainCar
@@ -31,10 +30,8 @@ def merge_onto(
     edits = (n for n, task in enumerate(tasks, 1) if any(map(is_attributes_file, paths[task.id])))
     tasks, filters = tasks[: next(edits, None)], Filters.of(sweeper.mirror)
     rules = rule_files(git, top, (path for task in tasks for path in paths[task.id]), ATTRIBUTES)
-    layers = [layer_of(task) for task in tasks]
-    no_ff = sweeper.context.repo.merge == "no-ff"
     with going_by(git, rules, filters.conventions) as merging:
-        commits = stack_commits(merging, top, layers, no_ff=no_ff, identity=sweeper.identity)
+        commits = sweeper.committer.stack(merging, top, tasks)
     made = [commit for commit in commits if commit]
     changes = dict(zip(made, changes_of(git, list(zip([top, *made], made, strict=False))), strict=True))
     for task, commit in zip(tasks, commits, strict=True):

@@ -8,8 +8,8 @@ from typing import TypeVar
 from treeyard.base.lease_guard import LeaseGuard
 from treeyard.base.retries import retried
 from treeyard.base.tasklog import TaskLog
+from treeyard.git.landed_commit import Committer
 from treeyard.git.mirror import Mirror
-from treeyard.git.user_config import identity_env
 from treeyard.sweep.memory import SweepMemory
 from treeyard.sweep.planner import Policy, revised
 from treeyard.workspace import RepoContext
@@ -77,8 +77,8 @@ class Sweeper:
         return Policy(self.context.repo.batch, self.context.repo.sweep_parallel, self.risk)
 
     @cached_property
-    def identity(self) -> dict[str, str]:
-        return identity_env(self.mirror)
+    def committer(self) -> Committer:
+        return Committer(self.mirror)
 
     def retried(self, action: Callable[[], Result]) -> Result:
         return retried("sweep", action, self.store, self.guard.stop)

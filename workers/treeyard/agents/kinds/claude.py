@@ -12,6 +12,7 @@ from treeyard.agents.kinds.protocol import Event, Launch, Needs, Terms, option
 from treeyard.agents.relay import Relay
 from treeyard.agents.report import Report
 from treeyard.settings import AgentSettings
+from treeyard_queue.limits import MAX_ANSWER_CHARS
 
 PACKAGE = "@anthropic-ai/claude-code"
 BILL_PROMPT = "/cost"
@@ -113,7 +114,7 @@ def _permissions(*, as_root: bool) -> tuple[str, ...]:
 def read(event: Event, report: Report) -> None:
     match event:
         case {"type": "system", "subtype": "init"}:
-            report.began(event["session_id"])
+            report.began(event["session_id"], event.get("model"))
         case {"type": "system", "subtype": "api_retry"}:
             wait, status = event["retry_delay_ms"] / 1000, event["error_status"]
             report.hopeless = wait > PATIENCE
@@ -161,6 +162,8 @@ def _result(event: Event, report: Report) -> None:
     # `subtype` says "success" even after a failed request.
     if not event["is_error"]:
         report.failure = None
+        if not report.last_message and isinstance(said := event.get("result"), str):
+            report.last_message = said[:MAX_ANSWER_CHARS]
     elif event["subtype"] == "error_max_budget_usd":
         report.failed(OUT_OF_BUDGET)
     elif event.get("terminal_reason") != "api_error" or not report.failure:

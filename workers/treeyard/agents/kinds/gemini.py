@@ -66,7 +66,7 @@ def launch(agent: AgentSettings, terms: Terms) -> Launch:
 def read(event: Event, report: Report) -> None:
     match event:
         case {"type": "init"}:
-            report.began(event["session_id"])
+            report.began(event["session_id"], event.get("model"))
         case {"type": "message", "role": "assistant", "content": str(piece)}:
             report.saying(piece)
         case {"type": "tool_use"}:
