@@ -19,13 +19,15 @@ def run(duty: DutyContext) -> None:
     if not supports_reflinks(home.run):
         duty.note("reflink_unsupported", f"The filesystem of {home.path} cannot share data between files.")
         return
-    areas = []
+    areas, throttle = [], Throttle(home)
     for template in shared_templates(home):
         with duty.noting_errors(template.folder):
             areas += [_area_of(duty, template)] if template.manifest.movable else []
     for root in kept_workspaces(duty):
         with duty.noting_errors(root):
             areas.append(Area(root, tuple(f"work/{path}" for path in reconstructible_in(duty, root))))
+        # That started a sandbox and walked the worktree, which with many kept workspaces is most of a pass.
+        throttle.rest()
     # No workspace is locked meanwhile: the kernel compares the bytes, so a task may come back and write.
     with hold(home.run / "dedup.lock"):
         done = deduplicate(
@@ -33,7 +35,7 @@ def run(duty: DutyContext) -> None:
             home.path / "dedup-ledger",
             duty.settings.disk.dedup_min_size,
             dry_run=duty.dry_run,
-            rest=Throttle(home).rest,
+            rest=throttle.rest,
         )
     if done.bytes_shared:
         duty.did(home.path, "dedup", done.bytes_shared)
