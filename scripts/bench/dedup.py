@@ -27,7 +27,9 @@ from treeyard.disk.dedup import Area, deduplicate
 
 LIMIT = 64 * 1024
 MB = 1e6
-AT_ONCE = 4
+AT_ONCE = 2
+"""Tasks. With many more than there are cores, a pass at the lowest priority would hardly get to run."""
+ALONE_SECONDS, MOST_SECONDS = 8, 20
 WORK = "cat src/*/*/* | cksum; find node_modules -type f | wc -l"
 DUTY = """
 import sys
@@ -142,28 +144,32 @@ class Stream:
         end = time.monotonic() + seconds
         return self.pace(lambda: time.monotonic() > end)
 
-    def pace_during_a_pass(self) -> tuple[float, float, float]:
-        """Also how long the pass took, and the CPU time that it used. It is the real duty, at its real priority."""
+    def pace_during_a_pass(self) -> tuple[float, float]:
+        """Also the share of the pass's CPU time that fell beside tasks. It is the real duty, at its real priority."""
         argv = [sys.executable, "-P", "-c", DUTY, self._yard.redis_url]
         pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         with subprocess.Popen(argv, env=self._yard.env, start_new_session=True, **pipes) as duty:
             assert duty.stdin
             assert duty.stdout
             duty.stdout.readline()
-            process, ended = psutil.Process(duty.pid), list[float]()
-            began, loaded = time.monotonic(), sum(process.cpu_times()[:4])
+            process, end = psutil.Process(duty.pid), time.monotonic() + MOST_SECONDS
 
-            def over() -> bool:
-                if not ended and process.status() == psutil.STATUS_ZOMBIE:
-                    ended.extend((time.monotonic() - began, sum(process.cpu_times()[:4]) - loaded))
-                return bool(ended)
+            def cpu() -> float:
+                return float(sum(process.cpu_times()[:4]))
+
+            def ended() -> bool:
+                return bool(process.status() == psutil.STATUS_ZOMBIE)
 
             # It rests only while tasks run, so they start first.
-            threading.Timer(1, duty.stdin.close).start()
-            pace = self.pace(over)
+            before, begin = cpu(), threading.Timer(0.5, duty.stdin.close)
+            begin.start()
+            pace = self.pace(lambda: ended() or time.monotonic() > end)
+            beside = cpu() - before
+            until(ended, timeout=600, what="the pass")
+            share = beside / (cpu() - before)
         if duty.returncode:
             raise SystemExit("The dedup duty failed.")
-        return pace, ended[0], ended[1]
+        return pace, share
 
 
 def wait_until_landed_work_is_gone(yard: Yard) -> None:
@@ -187,19 +193,19 @@ def beside_tasks(files: int, rounds: int) -> None:
             kept = [yard.run(f"kept{n}", "exit 7", max_rounds=1).workspace for n in range(rounds)]
             stream = Stream(yard)
             stream.pace_for(0)
-            alone, ratios = [stream.pace_for(10)], []
+            alone, ratios = [stream.pace_for(ALONE_SECONDS)], []
             for workspace in kept:
                 subprocess.run(["cp", "-a", "--reflink=never", installed, workspace], check=True)
                 wait_until_landed_work_is_gone(yard)
                 before = shared_bytes(yard)
-                beside, seconds, cpu = stream.pace_during_a_pass()
+                beside, share = stream.pace_during_a_pass()
                 if not (freed := shared_bytes(yard) - before):
                     raise SystemExit("The pass shared nothing.")
-                alone.append(stream.pace_for(10))
+                alone.append(stream.pace_for(ALONE_SECONDS))
                 ratios.append(beside / mean(alone[-2:]))
                 print(
                     f"tasks  {beside:.2f} s each beside a pass, {alone[-2]:.2f} s before, {alone[-1]:.2f} s after. "
-                    f"The pass freed {freed / MB:.0f} MB in {seconds:.0f} s, with {cpu:.1f} s of CPU.",
+                    f"The pass freed {freed / MB:.0f} MB and did {share:.0%} of its work beside them.",
                     flush=True,
                 )
     slower, error = mean(ratios) - 1, stdev(ratios) / rounds**0.5

@@ -2,7 +2,7 @@
 
 import argparse
 import random
-from collections.abc import Sequence, Set
+from collections.abc import Set
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from itertools import combinations
@@ -44,7 +44,9 @@ def simulate(column: Column, tasks: int, bad: Set[int]) -> Simulation:
     return result
 
 
-def rate(column: Column, percent: int, seeds: Sequence[int]) -> float:
+def rate(column: Column, percent: int, quick: bool) -> float:
+    """Where many tasks are bad, the orders differ little and each takes long."""
+    seeds = range(2 if quick else 20 if percent <= 5 else 5)
     orders = (set(random.Random(seed).sample(range(TASKS), TASKS * percent // 100)) for seed in seeds)
     results = [simulate(column, TASKS, bad) for bad in orders]
     return GATES_AN_HOUR * sum(len(each.landed) for each in results) / sum(each.waves for each in results)
@@ -53,13 +55,13 @@ def rate(column: Column, percent: int, seeds: Sequence[int]) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true")
-    seeds = range(2 if parser.parse_args().quick else 20)
-    print(f"Landings per hour: {TASKS:,} tasks, 10-minute gates, {len(seeds)} orders each")
+    quick = parser.parse_args().quick
+    print(f"Landings per hour: {TASKS:,} tasks, 10-minute gates, in random orders")
     print("Prefixes only: four runs at once, but no task is left out of a run, and no output is read.")
     print("With trials: the worst case, where every culprit is also gated alone to tell whose fault it is.")
     print(f"{'bad':>4}{'one at a time':>16}" + "".join(f"{column.title:>16}" for column in COLUMNS))
     with ProcessPoolExecutor() as pool:
-        rates = {(c, percent): pool.submit(rate, c, percent, seeds) for percent in PERCENTS for c in COLUMNS}
+        rates = {(c, percent): pool.submit(rate, c, percent, quick) for percent in PERCENTS for c in COLUMNS}
         for percent in PERCENTS:
             cells = (GATES_AN_HOUR * (1 - percent / 100), *(rates[c, percent].result() for c in COLUMNS))
             print(f"{percent:>3}%" + "".join(f"{cell:>16.1f}" for cell in cells), flush=True)
