@@ -25,7 +25,7 @@ class Column:
     names: bool = False
 
 
-PREFIXES = Column("prefixes only", Policy(64, 4, in_order=True))
+PREFIXES = Column("fronts only", Policy(64, 4, in_order=True))
 DEFAULT = Column("4 at once", Policy(64, 4))
 COLUMNS = (
     PREFIXES,
@@ -57,7 +57,7 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true")
     quick = parser.parse_args().quick
     print(f"Landings per hour: {TASKS:,} tasks, 10-minute gates, in random orders")
-    print("Prefixes only: four runs at once, but no task is left out of a run, and no output is read.")
+    print("Fronts only: four runs at once, but no task is left out of a run, and no output is read.")
     print("With trials: the worst case, where every culprit is also gated alone to tell whose fault it is.")
     print(f"{'bad':>4}{'one at a time':>16}" + "".join(f"{column.title:>16}" for column in COLUMNS))
     with ProcessPoolExecutor() as pool:
@@ -69,7 +69,7 @@ def main() -> None:
     worst = min(rates[DEFAULT, percent].result() / rates[PREFIXES, percent].result() for percent in PERCENTS)
     for what, met in {
         f"At 5% bad: {at_5:.1f} (target: at least {TARGET_AT_5_PERCENT})": at_5 >= TARGET_AT_5_PERCENT,
-        f"At the worst rate: {worst:.2f} times prefixes only (target: at least 1)": worst >= 1,
+        f"At the worst rate: {worst:.2f} times fronts only (target: at least 1)": worst >= 1,
     }.items():
         print(what, "met" if met else "MISSED")
     pairs = [set(pair) for pair in combinations(range(32), 2)]
