@@ -76,7 +76,7 @@ def per_hour(title: str, metric: str, by: str, unit: str = "short") -> timeserie
 
 def rows() -> dict[str, list[stat.Panel | timeseries.Panel]]:
     landed, pushes = (hourly(f"sweep_batch_size_{part}", "repo") for part in ("sum", "count"))
-    unended = 'state=~"queued|running|review|merging"'
+    unended = 'state=~"queued|running|review|merging|proposed"'
     return {
         "At a glance": [
             figure("Queued", level("tasks", match='state="queued"')),

@@ -31,7 +31,9 @@ class PollTurn:
 
     def report(self, block: tuple[str, str] | None) -> None:
         """End a poll. One that was blocked gives up the turn, since another host may have a better token or route."""
-        self._send(seconds=0 if block else IDLE_SECONDS, polled=True, block=block and reason(*block))
+        self._send(
+            seconds=0 if block else IDLE_SECONDS, once=True, polled=True, block=block and reason(*block)
+        )
 
     def give_up(self) -> None:
         self._send(seconds=0)

@@ -73,7 +73,7 @@ class Site(ABC):
             clone = self.folder / "maintainer"
             if not clone.exists():
                 git(self.folder, "init", "-q", clone)
-            git(clone, "fetch", "-q", self.bare, (self.tip(branch) and branch) or start)
+            git(clone, "fetch", "-q", self.bare, f"refs/heads/{branch}" if self.tip(branch) else start)
             git(clone, "checkout", "-qf", "FETCH_HEAD")
             made = commit(clone, files, message)
             git(clone, "push", "-q", self.url_for(MAINTAINER), f"HEAD:refs/heads/{branch}")

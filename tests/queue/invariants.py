@@ -6,7 +6,7 @@ from treeyard_queue import limits
 from treeyard_queue.roster import AgentLimits
 from treeyard_queue.task import ENDED, STATES
 
-REPOS = ("app", "docs")
+REPOS = ("app", "docs", "site")
 AGENTS = {"free": AgentLimits(), "scarce": AgentLimits(max_concurrent=1)}
 
 
@@ -16,6 +16,8 @@ def check_no_silent_wait(client, found):
     shown = {blocker.code for blocker in status.blockers}
     for task in (task for state in ("queued", "merging", "review") for task in client.list(state)):
         record = found[f"task:{task.id}"]
+        if task.reason is None and "presenting" in record:
+            continue
         if task.reason is None:
             assert task.state == "merging" or ("lane" in record and status.slots.in_use < status.slots.limit)
             assert not (status.sweep_paused if task.state == "merging" else status.paused)
@@ -38,10 +40,15 @@ def check_indexes(found, tasks):
     assert found["all"].keys() == tasks.keys()
     assert {name[5:] for name in found if name.startswith("said:")} <= tasks.keys()
     assert found["ended"].keys() == having(*ENDED)
+    assert all("pull_url" in tasks[name] for name in having("proposed"))
     for state in STATES:
         assert found[f"state:{state}"].keys() == having(state)
     for repo in REPOS:
-        assert found[f"merging:{repo}"].keys() == having("merging", repo=repo)
+        assert found[f"merging:{repo}"].keys() == having("merging", repo=repo) - having(
+            "merging", presenting="1"
+        )
+        with_poller = having("proposed", repo=repo) | having(*STATES, repo=repo, presenting="1")
+        assert with_poller <= set(found[f"pulls:{repo}"]) & having("proposed", "merging")
         assert set(found[f"open-pushes:{repo}"]) <= found[f"pushes:{repo}"].keys()
         assert set(found[f"resolving:{repo}"].values()) <= having("queued", "running", "merging")
 

@@ -1,4 +1,4 @@
-"""Workers, sweepers, people and the clock, in any order, against the real scripts.
+"""Workers, sweepers, pollers, people and the clock, in any order, against the real scripts.
 
 The scripts read the time from a key, so that it can pass at once. They take one step of the backlog at a time,
 and a batch has a part for each contract, so that small changes are cut up as large ones are. Nothing else is changed.
@@ -31,12 +31,14 @@ from treeyard_queue import Client, Contract, batches, by_hand, limits, requests,
 from treeyard_queue.bundles import Bundle
 from treeyard_queue.claims import Candidate, Claim
 from treeyard_queue.errors import LeaseLost, TreeyardError
+from treeyard_queue.polls import PollTurn
+from treeyard_queue.pulls import Pulls
 from treeyard_queue.roster import Announcement, Pulse, Roster
 from treeyard_queue.sweeps import Push, PushEntry, SweepClaim
 from treeyard_queue.task import ENDED, STATES
 
 HOSTS = ("here", "there")
-LANDS, PUBLISHES = REPOS
+LANDS, PUBLISHES, PROPOSES = REPOS
 PLAIN = {"repo": LANDS, "agent": "free"}
 KEEP = 50_000
 READ = {"hash": "HGETALL", "set": "SMEMBERS", "string": "GET", "stream": "XLEN"}
@@ -151,6 +153,7 @@ RETURNS = {
 }
 TAKEOVERS = ["gate", "shell", "submit", "submit for an agent"]
 TURNS = [*["land"] * 6, *["fall silent"] * 2, *RETURNS, "conflict"]
+NEWS = [*["merge"] * 2, "refusal", "merged by hand", "closed", "red", "hopeless", "green", "review", "behind"]
 
 
 def recent(items, pick):
@@ -175,6 +178,7 @@ class Queue(RuleBasedStateMachine):
         self.last_words, self.taken_over, self.ever_approved = {}, set(), set()
         self.refs = defaultdict(list, main=[PushEntry(id="", candidate="", commit="start")])
         """The git remote: the commits of each branch."""
+        self.merged_by_hand, self.pulls = set(), Pulls(PollTurn(self.store, PROPOSES, "here"))
         self.store.redis.set("clock", self.now)
         for host in HOSTS:
             Roster(self.store, host).announce(Announcement(REPOS, AGENTS, self.cap, keep_tasks=KEEP))
@@ -210,6 +214,10 @@ class Queue(RuleBasedStateMachine):
             self.review(chance.randrange(12), "approve")
         if chance.random() < 0.3:
             self.sweep(chance.choice([LANDS, *REPOS]), chance.randint(1, 3), chance.choice(TURNS))
+        if found[f"merging:{PROPOSES}"] and chance.random() < 0.5:
+            self.sweep(PROPOSES, 1, "land")
+        if found[f"pulls:{PROPOSES}"] and chance.random() < 0.6:
+            self.poll(chance.randrange(12), chance.choice(NEWS), overtaken=chance.random() < 0.3)
         self.check()
 
     @rule(
@@ -262,7 +270,10 @@ class Queue(RuleBasedStateMachine):
         self.try_to_cancel(self.any_task(pick))
 
     def any_task(self, pick):
-        return self.one_in(pick, STATES[pick % len(STATES)], "running", "merging") or self.contracts[0].id
+        return (
+            self.one_in(pick, STATES[pick % len(STATES)], "running", "merging", "proposed")
+            or self.contracts[0].id
+        )
 
     def try_to_cancel(self, task_id):
         with refusable("too_late", "expired"):
@@ -347,7 +358,7 @@ class Queue(RuleBasedStateMachine):
 
     @rule(pick=picks)
     def retry(self, pick):
-        if task_id := self.one_in(pick, "failed", "cancelled", "queued"):
+        if task_id := self.one_in(pick, "failed", "cancelled", "queued", "proposed"):
             with refusable("wrong_state", "dependency_failed"):
                 self.client.retry(task_id)
                 self.cancelled.discard(task_id)
@@ -545,14 +556,17 @@ class Queue(RuleBasedStateMachine):
         sweeper.claim.report(tip=sweeper.tip, deleted_refs=view.spent_refs, reached=reached)
 
     def record_push(self, sweeper, most):
-        publishes = sweeper.claim.repo == PUBLISHES
-        if not (tasks := sweeper.claim.view(1 if publishes else most).ready):
+        publishes, proposes = sweeper.claim.repo == PUBLISHES, sweeper.claim.repo == PROPOSES
+        if not (tasks := sweeper.claim.view(1 if publishes or proposes else most).ready):
             return None
         entries = [PushEntry(id=t.id, candidate=t.candidate, commit=f"m{next(self.names)}") for t in tasks]
         ref, expected = (tasks[0].branch, "") if publishes else ("main", sweeper.tip)
         push = Push(
             ref=ref, expected=expected, tip=entries[-1].commit, base="", entries=entries, publishes=publishes
         )
+        if proposes:
+            ref = f"pull/{tasks[0].id}"
+            push = push.model_copy(update={"ref": ref, "expected": self.tip(ref), "proposes": True})
         if self.store.resends and self.chance.random() < 0.15:
             # While the stack is in its gates.
             self.interfere(self.chance.choice(tasks).id)
@@ -562,6 +576,51 @@ class Queue(RuleBasedStateMachine):
 
     def release(self, sweeper):
         sweeper.claim.release(rest=10)
+
+    # Pollers and the forge
+
+    @rule(pick=picks, news=st.sampled_from(NEWS), overtaken=st.booleans())
+    def poll(self, pick, news, overtaken):
+        """If it is `overtaken`, a person acts between its look and its move."""
+        pulls = self.pulls
+        pulls.turn.keep()
+        if not (followed := pulls.view()[0]):
+            return
+        task = followed[pick % len(followed)]
+        if overtaken:
+            self.tick(1)
+            self.interfere(task.id)
+        if news == "merged by hand":
+            self.merged_by_hand.add(task.id)
+            pulls.merged(task, "squashed")
+        elif task.state in ("cancelled", "done"):
+            pulls.ending(task, "closed")
+        elif task.presenting:
+            pulls.opened(task, 1, "http://forge.invalid/1")
+            pulls.propose(task)
+        elif news in ("merge", "refusal"):
+            self.merge(task, refused=news == "refusal")
+        else:
+            moves = {
+                "closed": lambda: pulls.closed(task, "Closed."),
+                "red": lambda: pulls.checks_failed(task, ["run"], "Red.", "Red."),
+                "hopeless": lambda: pulls.checks_failed(task, ["run"], "Red.", "Red.", fatal=True),
+                "green": lambda: pulls.propose(task),
+                "review": lambda: pulls.reviewed(task, ["remark"], "Comments.", "Comments."),
+                "behind": lambda: pulls.to_sweep(task, catch_up=True),
+            }
+            moves[news]()
+
+    def merge(self, task, refused):
+        if not self.pulls.asking_to_merge(task):
+            return
+        if self.store.resends and self.chance.random() < 0.5:
+            self.interfere(task.id)
+        if refused:
+            self.pulls.not_merged(task)
+        else:
+            self.refs["merged"] += [each for each in self.refs[f"pull/{task.id}"] if each.commit == task.head]
+            self.pulls.merged(task, task.head)
 
     # The clock and the network
 
@@ -616,16 +675,19 @@ class Queue(RuleBasedStateMachine):
             check_no_silent_wait(self.client, found)
 
     def check_landings(self, tasks, outcomes):
-        in_git = Counter(entry.id for entries in self.refs.values() for entry in entries)
+        arrived = [each for ref, line in self.refs.items() if not ref.startswith("pull/") for each in line]
+        in_git = Counter(entry.id for entry in arrived)
         assert max(in_git.values()) == 1
         assert not self.cancelled & in_git.keys()
         delivered = {name for name, task in outcomes.items() if task["state"] in ("landed", "published")}
-        assert self.delivered <= delivered <= in_git.keys()
+        assert self.delivered <= delivered <= in_git.keys() | self.merged_by_hand
         self.delivered = delivered
-        for entry in (entry for entries in self.refs.values() for entry in entries if entry.id):
+        for entry in (entry for entry in arrived if entry.id):
             assert self.told[entry.id] <= self.knows[entry.candidate]
             assert self.submitted.get(entry.id) == self.made_from[entry.candidate]
         for name, task in tasks.items():
+            if name in self.merged_by_hand:
+                continue
             assert task.get("code") != "submitted_too_late"
             assert task.get("code") != "told_too_late" or name in self.taken_over
         for contract in self.contracts:
@@ -663,6 +725,8 @@ class Queue(RuleBasedStateMachine):
         for repo in REPOS:
             while ticket(f"sweep.{repo}"):
                 self.sweep(repo, 3, "land")
+        for pick in range(2 * len(self.store.dump()[f"pulls:{PROPOSES}"]), 0, -1):
+            self.poll(pick // 2, "merge", overtaken=False)
 
     def one_in(self, pick, *states, repo=None):
         found = self.store.dump()

@@ -87,6 +87,7 @@ function MOVES.not_merged()
 end
 
 function MOVES.merged()
+  R('SREM', key('pulls', t.repo), t.id)
   if t.state == 'landed' then return end
   arrive(t, A.commit, nil, nil, A.warning)
   put(t, { gated_commit = A.commit == t.head and A.commit, merge_asked_until = false })

@@ -14,13 +14,14 @@ from treeyard.fleet.named_threads import keep_threads
 from treeyard.forges import open_forge
 from treeyard.forges.poll import Poll, Watcher
 from treeyard.issues import Issues
+from treeyard.pulls.follower import PullFollower
 from treeyard.settings import Settings
 from treeyard.settings.live import LiveConfig
 from treeyard_queue import Client, RedisUnreachable, TreeyardError
 from treeyard_queue.errors import LeaseLost
 from treeyard_queue.polls import PollTurn
 
-WATCHERS: tuple[Callable[[], Watcher], ...] = (Issues,)
+WATCHERS: tuple[Callable[[], Watcher], ...] = (Issues, PullFollower)
 _TICK = 0.5
 log = structlog.get_logger()
 

@@ -22,12 +22,18 @@ class PrivilegedCode:
     target: str
     guard: LeaseGuard
 
-    def why_review(self, contract: Contract | None, changes: Sequence[PathChange]) -> list[str]:
-        reasons = []
+    def why_review(
+        self,
+        contract: Contract | None,
+        changes: Sequence[PathChange],
+        own: Sequence[PathChange] | None = None,
+    ) -> list[str]:
+        """`own` are those that its pull request lacks. Only `setup` meets the others again, in each gate run."""
+        reasons, own = [], changes if own is None else own
         if paths := self.in_setup(contract, changes):
             names = ", ".join(self.context.setup_secrets)
             reasons.append(f"It changes what setup reads while it has {names}: {', '.join(paths[:10])}.")
-        if paths := [path for path, folder in new_modules(changes) if folder in self._host_folders]:
+        if paths := [path for path, folder in new_modules(own) if folder in self._host_folders]:
             reasons.append(
                 f"It adds modules that a hook or git filter could import: {', '.join(paths[:10])}."
             )

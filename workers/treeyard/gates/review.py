@@ -21,7 +21,7 @@ def why_review(
     reasons = {
         f"It has links that lead out of the repo: {', '.join(links[:10])}.": links,
         'The repo has land = "approve".': repo.land == "approve",
-        "Its contract asks for approval.": contract and contract.approve,
+        "Its contract asks for approval.": changes and contract and contract.approve,
         f"It changes paths that need review: {', '.join(touched[:10])}.": touched,
     }
     return " ".join([*privileged, *[reason for reason, applies in reasons.items() if applies][:1]]) or None

@@ -17,6 +17,7 @@ class Destination:
 def destination_of(repo: RepoSettings) -> Destination:
     target = repo.branch or "the default branch"
     what = "Changes are published as branches" if repo.land == "branch" else f"Changes land on {target}"
+    what = f"Changes become pull requests for {target}" if repo.land == "pr" else what
     what += ", once approved," * (repo.land == "approve")
     if repo.local_path is None:
         return Destination(f"{what} at {re.sub(r'(?<=://)[^/]*@|[?].*', '', repo.url)}.")

@@ -48,7 +48,7 @@ def run_agent(attempt: Attempt) -> None:
         and disk_is_to_blame(attempt.context.settings, outcome.message),
     )
     if outcome.code == "done":
-        journal.conflicts = []
+        journal.conflicts, journal.pushed_by_others = [], ""
         journal.heard = claim.heard = latest
     attempt.save()
     # Only now: a flush can take seconds, and a kill during it must find the round on record.
@@ -78,6 +78,11 @@ def _report(attempt: Attempt) -> None:
 def _round(attempt: Attempt, ledger: FleetLedger) -> Round:
     claim, journal, repo = attempt.claim, attempt.journal, attempt.context.repo
     feedback = claim.feedback
+    if journal.pushed_by_others:
+        feedback = (
+            f"{feedback or ''}\n\nOthers have pushed these commits to your pull request. Their changes are now in "
+            f"your files. Build on them, and do not undo them:\n{journal.pushed_by_others}"
+        ).lstrip()
     if journal.conflicts:
         feedback = (
             f"{feedback or ''}\n\nYour work has been rebased onto the current {attempt.context.mirror.branch}. "

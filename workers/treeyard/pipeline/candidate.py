@@ -10,7 +10,7 @@ from treeyard.git.commit_text import inert
 from treeyard.pipeline.attempt import Attempt
 from treeyard_queue import Task
 
-_IDENTITY = {
+IDENTITY = {
     f"GIT_{role}_{part}": value
     for role in ("AUTHOR", "COMMITTER")
     for part, value in (("NAME", "Treeyard"), ("EMAIL", "treeyard@localhost"))
@@ -31,7 +31,7 @@ def squashed(attempt: Attempt, tree: str, message: str | None = None) -> str:
     return attempt.quarantine.git(
         *("commit-tree", tree, "-p", attempt.journal.onto),
         stdin=f"{message}\n".encode(errors="surrogateescape"),
-        env=_IDENTITY | author_env(task.author),
+        env=IDENTITY | author_env(task.author),
     ).text
 
 
@@ -46,8 +46,8 @@ def _without_forgeries(attempt: Attempt, tip: str) -> str:
         if not _was_submitted(old, task):
             # Treeyard gives the title to what the agent left uncommitted.
             message = (old.message.strip() != task.title and inert(old.message)) or subject
-            author = Stamp.of(_IDENTITY, "AUTHOR", old.author.date)
-            committer = Stamp.of(_IDENTITY, "COMMITTER", old.committer.date)
+            author = Stamp.of(IDENTITY, "AUTHOR", old.author.date)
+            committer = Stamp.of(IDENTITY, "COMMITTER", old.committer.date)
             new = replace(new, author=author, committer=committer, message=f"{message}\n", more_headers=())
         return None if new == old else new.write(git)
 

@@ -16,6 +16,7 @@ from treeyard.gates.run import Verdict, gate_commit, gates_of, run_gates
 from treeyard.gates.target import Trust, reason_for, target_failure
 from treeyard.git.objects import PathChange, changes_between
 from treeyard.git.patch import bounded_patch
+from treeyard.git.task_branches import unpushed
 from treeyard.pipeline.attempt import Attempt
 from treeyard.pipeline.candidate import candidate_of
 from treeyard.pipeline.explanation import commit_facts
@@ -31,6 +32,8 @@ class Gated:
     tree: str
     candidate: str
     changes: Sequence[PathChange]
+    own: Sequence[PathChange]
+    """What it adds to the branch of its pull request. With no such branch, all of `changes`."""
     dated: int | None
     """The date of the commit that is to land, if that very commit was gated."""
     ungated: bool = False
@@ -56,15 +59,18 @@ def run_checks_and_gates(attempt: Attempt) -> Gated:
     changes = changes_between(git, onto, tree)
     diff = mask(bounded_patch(git, onto, tree, attempt.claim.task.id), rules.secrets)
     attempt.claim.progress(None, diff=diff, **commit_facts(attempt, commit, admitted))
-    check_change(git, onto, changes, rules)
+    own = unpushed(git, attempt.journal.built_on, onto, tree, changes)
+    # A round may leave a pull request as it is, as when a reviewer only asked something.
+    if own or not changes:
+        check_change(git, onto, changes and own, rules)
     candidate = candidate_of(attempt, commit, tree)
     try:
-        return Gated(tree, candidate, changes, _run_gates(attempt, commit, tree, candidate, changes))
+        return Gated(tree, candidate, changes, own, _run_gates(attempt, commit, tree, candidate, changes))
     except WorkFailed as failure:
         # It may lack only the secrets. Another round would then teach the agent to drop the dependency.
         if failure.code != "setup_failed" or not attempt.privileged.in_setup(attempt.claim.contract, changes):
             raise
-        return Gated(tree, candidate, changes, None, ungated=True)
+        return Gated(tree, candidate, changes, own, None, ungated=True)
 
 
 def _run_gates(

@@ -21,10 +21,12 @@ _UNGATED = "Without its secrets setup failed, so the gates have not run. Approve
 def push_candidate(attempt: Attempt, gated: Gated) -> Candidate:
     claim, journal, quarantine = attempt.claim, attempt.journal, attempt.quarantine
     attempt.large_files.publish(quarantine.git, journal.onto, gated.candidate)
+    journal.offered_tree = gated.tree
     commit = _offer(attempt, gated.candidate)
-    links = links_made_to_leave(quarantine.git, journal.onto, gated.tree, gated.changes)
-    privileged = attempt.privileged.why_review(claim.contract, gated.changes) + [_UNGATED] * gated.ungated
-    if review := why_review(attempt.context.repo, claim.contract, gated.changes, links, privileged):
+    links = links_made_to_leave(quarantine.git, journal.onto, gated.tree, gated.own)
+    privileged = attempt.privileged.why_review(claim.contract, gated.changes, gated.own)
+    privileged += [_UNGATED] * gated.ungated
+    if review := why_review(attempt.context.repo, claim.contract, gated.own, links, privileged):
         attempt.collector.note_what_gates_left(journal.onto)
     return Candidate(
         commit=commit,
@@ -33,9 +35,10 @@ def push_candidate(attempt: Attempt, gated: Gated) -> Candidate:
             :32
         ],
         gates=list(attempt.context.repo.gates),
-        leaks=len(paths_outside(gated.changes, claim.task.allow)),
+        leaks=len(paths_outside(gated.own, claim.task.allow)),
         review=review,
         dated=gated.dated,
+        built_on=journal.built_on,
     )
 
 

@@ -37,8 +37,8 @@ class Journal(Stored):
     """The target commit that the work is on."""
     rebases: int
     """How many of the task's requests to move to the newest target have been met."""
-    moving: tuple[str, str] | None = None
-    """The base and tip of work that is yet to be replayed on `onto`."""
+    moving: tuple[str, str] | tuple[str, str, str] | None = None
+    """The base and tip of work that is yet to be replayed: on `onto`, or else on a third commit, made on that."""
     conflicts: list[str] = []
     """Paths that the last move left in conflict, until the agent has had a turn at them."""
     conflicted: dict[str, str] = {}
@@ -53,6 +53,16 @@ class Journal(Stored):
     """A fingerprint of the last tree to pass the gates, and of those gates."""
     unflushed_in: str | None = None
     """The boot in which files were written that may not be on the disk yet."""
+    blank: bool = False
+    """It began with no work, and nobody has yet looked whether the task's branch has some."""
+    built_on: str | None = None
+    """The commit of its pull request's branch that the work here takes account of."""
+    built_on_record: str | None = None
+    """`Task.built_on` as it was last seen. When that changes, it is the newer of the two."""
+    pushed_by_others: str = ""
+    """A list of the commits that were taken in from that branch, until the agent has been told."""
+    offered_tree: str | None = None
+    """That of the last candidate that was made here."""
     candidates: list[str] = []
     """Candidates that this workspace made, or started from."""
 

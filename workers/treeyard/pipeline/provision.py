@@ -11,6 +11,7 @@ from treeyard.git.landed import Landed
 from treeyard.git.merge import CONFLICT_NOTICE
 from treeyard.git.submodule_store import share_stores
 from treeyard.pipeline.attempt import Attempt
+from treeyard.pipeline.branch import take_in_branch
 from treeyard.pipeline.conflicts import note_conflicts
 from treeyard.pipeline.journal import JOURNAL, AgentRun, Journal, current_journal
 from treeyard.pipeline.no_agent import require_no_conflicts
@@ -51,6 +52,7 @@ def provision(attempt: Attempt) -> None:
     # Before any other command where it can be, since a warm build's timestamps fit only untouched files.
     seeding = _seed(attempt) if fresh else None
     attempt.collector.note_unread_files(mark_unchanged(workspace))
+    take_in_branch(attempt, _move)
     _move(attempt)
     claim.progress(workspace=str(workspace.work), seeding=seeding or _seed(attempt))
 
@@ -72,7 +74,7 @@ def _start(attempt: Attempt) -> None:
             journal.moving, journal.heard = (task.base, task.candidate), claim.candidate_heard
             if claim.candidate_round == task.round:
                 journal.run = AgentRun(id="", round=task.round, outcome=Outcome("done"))
-        else:
+        elif task.candidate != task.pushed_candidate:
             attempt.log.note("Its candidate is gone from the remote, so its work starts afresh.")
     if workspace.exists:
         kept = set_aside(workspace)
@@ -85,6 +87,7 @@ def _start(attempt: Attempt) -> None:
         journal.moving, journal.heard = (submitted.base, submitted.tip), claim.submitted_heard
         claim.progress(author=submitted.authorship.author, commit_message=submitted.authorship.message)
     claim.progress(workspace=str(workspace.work))
+    journal.blank = not journal.moving
     attempt.journal = journal
     attempt.save()
 

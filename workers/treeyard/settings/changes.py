@@ -43,6 +43,8 @@ _HARMLESS: dict[str, Callable[[Any, Any], bool]] = {
     **dict.fromkeys(("agents.model", "agents.max_concurrent", "agents.stall_timeout"), _any),
     **dict.fromkeys(("keep_tasks", "keep_logs", "disk.idle_ttl", "disk.keep_failed"), _raised),
     **dict.fromkeys(("repos.batch", "agents.daily_budget_usd"), _lowered),
+    "repos.forge.poll": _any,
+    "repos.forge.merge": lambda old, new: not new,
     **dict.fromkeys(("sandbox.memory", "sandbox.disk", "sandbox.processes"), _lowered),
 }
 
@@ -114,7 +116,7 @@ def _only_tightens(old: RepoSettings, new: RepoSettings, *, sandboxed: bool) -> 
         and all(after[name].timeout <= gate.timeout for name, gate in before.items())
         # With no sandbox a gate is a command on the host, and so is the hook that a first branch would run.
         and (sandboxed or after.keys() == before.keys())
-        and (old.land == new.land or new.land != "branch")
+        and (old.land == new.land or new.land not in ("branch", "pr"))
     )
 
 

@@ -25,6 +25,7 @@ class LandingRules:
         demands |= {f'land = "{repo.land}"'} - {'land = "auto"'}
         demands |= {f"commit.{key}" for key in ("sign", "sign_off") if getattr(repo.commit, key)}
         exceptions = {f"optional_filters {name}" for name in repo.optional_filters}
+        exceptions |= {"forge.merge"} if repo.forge and repo.forge.merge else set()
         for key, globs in (("protected", repo.protected), ("review", repo.review)):
             for at, glob in enumerate(globs):
                 if glob.startswith("!"):

@@ -79,8 +79,8 @@ class RepoSettings(Written):
     """Git filters that a change may go without, such as `nbstripout`. Never name one that encrypts."""
     merge: Annotated[Literal["squash", "no-ff"], AnyCase] = "squash"
     """One commit for each task, or a merge commit over the agent's own commits."""
-    land: Annotated[Literal["auto", "approve", "branch"], AnyCase] = "auto"
-    """Land at once, land after approval, or publish a branch and leave the target alone."""
+    land: Annotated[Literal["auto", "approve", "branch", "pr"], AnyCase] = "auto"
+    """Land at once, land after approval, only publish a branch, or open a pull request on the `forge`."""
     review: Words = ()
     """Globs whose change needs approval even under `auto`."""
     batch: int = Field(64, ge=1, le=1000)
@@ -111,6 +111,12 @@ class RepoSettings(Written):
         if forge and "url" in info.data:
             forge.locate(info.data["url"])
         return forge
+
+    @model_validator(mode="after")
+    def _has_a_forge_to_propose_on(self) -> Self:
+        if self.land == "pr" and not self.forge:
+            raise ValueError('land = "pr" needs a forge table, as in forge = { kind = "github" }')
+        return self
 
     @model_validator(mode="after")
     def _distinct_gates(self) -> Self:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from treeyard.base.current_job import CurrentJob, working_for
 from treeyard.base.faults import Stopped, transient, unexpected
 from treeyard.base.lease_guard import LeaseGuard
+from treeyard.git.task_branches import way_of
 from treeyard.identity import confirm_repo
 from treeyard.sweep.blame import Blame
 from treeyard.sweep.gate_runs import GateRuns
@@ -85,9 +86,9 @@ def _settle_and_land(sweeper: Sweeper, view: SweepView) -> Iterator[SweepResult]
         blame = Blame(sweeper, runs)
         # A culprit's trial would hold the line up, so the next train runs beside it.
         for _ in range(MOST_TRAINS):
-            landing = LANDINGS[sweeper.context.repo.land](sweeper)
+            landing = LANDINGS[way := _next_way(sweeper)](sweeper)
             stack = Stack(
-                sweeper, landing, horizon(sweeper.policy) if landing.stacks else sweeper.policy.parallel
+                sweeper, way, landing, horizon(sweeper.policy) if landing.stacks else sweeper.policy.parallel
             )
             skip, red = {*blame.trials, *refusals.aside}, runs.target_is_known_red()
             filled = stack.fill(skip=skip, target_red=red)
@@ -103,6 +104,13 @@ def _settle_and_land(sweeper: Sweeper, view: SweepView) -> Iterator[SweepResult]
                 break
             sweeper.fetch()
         blame.conclude(waiting=True)
+
+
+def _next_way(sweeper: Sweeper) -> str:
+    """A train lands in one way. Tasks that were proposed before `land` was changed get trains of their own."""
+    repo = sweeper.context.repo
+    ready = sweeper.claim.view(1).ready if repo.forge and repo.land != "pr" else []
+    return way_of(repo, ready[0]) if ready else repo.land
 
 
 def _run_train(train: Train) -> SweepResult:

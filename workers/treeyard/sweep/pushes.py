@@ -6,12 +6,12 @@ from treeyard.base.faults import Stopped
 from treeyard.git.lfs import upload_again
 from treeyard.git.mirror import candidate_ref
 from treeyard.git.objects import is_ancestor, read_objects
-from treeyard.git.push import delete_mirror_refs, delete_remote_refs, denial
+from treeyard.git.push import delete_mirror_refs, delete_refs_at, delete_remote_refs, denial
 from treeyard.git.repository import TIMEOUT
+from treeyard.git.task_branches import fetched_ref, way_of
 from treeyard.git.watch import CutShort, RemoteSilent
 from treeyard.settings.rules import LandingRules
 from treeyard.sweep.landing import LANDINGS, land_of
-from treeyard.sweep.landing.branch import fetched_ref
 from treeyard.sweep.landing.protocol import Landing
 from treeyard.sweep.recheck import rules_still_hold
 from treeyard.sweep.refusals import PushRefused, Refusals
@@ -43,7 +43,8 @@ def land(sweeper: Sweeper, landing: Landing, cars: Sequence[TrainCar]) -> bool:
             base=cars[0].parent,
             entries=entries,
             publishes=landing.ends_as == "published",
-            way=sweeper.context.repo.land,
+            proposes=landing.ends_as == "proposed",
+            way=way_of(sweeper.context.repo, cars[0].task),
             rules=LandingRules.of(sweeper.context.repo).digest,
         )
     )
@@ -138,10 +139,14 @@ def _finish(sweeper: Sweeper, landing: Landing, push: Push) -> None:
     """The ref has the push. Settling comes last, so a crash repeats the steps before it and skips none."""
     tasks = sweeper.store.tasks([entry.id for entry in push.entries])
     fresh = [e for e in push.entries if e.id in tasks and tasks[e.id].state not in ("landed", "published")]
-    gone = delete_candidates(sweeper, [entry.id for entry in push.entries])
+    if push.proposes:
+        # To git, `treeyard/<id>` would mean the candidate rather than the branch. The mirror keeps its copy.
+        delete_refs_at(sweeper.mirror, {candidate_ref(entry.id): entry.candidate for entry in push.entries})
+    gone = {} if push.proposes else delete_candidates(sweeper, [entry.id for entry in push.entries])
     warning = landing.completed(push, [tasks[entry.id] for entry in fresh])
     for entry in fresh:
-        discard_landed(sweeper.context.home, tasks[entry.id])
+        if not push.proposes:
+            discard_landed(sweeper.context.home, tasks[entry.id])
         gated = f" It was gated in {push.tip[:10]}, with {push.entries[-1].id}." * (entry.commit != push.tip)
         sweeper.note(entry.id, f"{landing.ends_as.title()} as {entry.commit[:10]} on {push.ref}.{gated}")
     sweeper.claim.settle(push, "landed", warning=warning)

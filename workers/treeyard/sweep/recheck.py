@@ -11,6 +11,7 @@ from treeyard.gates.review import why_review
 from treeyard.gates.scope import protected_paths, protected_patterns
 from treeyard.git.landed import Landed, landings
 from treeyard.git.objects import PathChange
+from treeyard.git.task_branches import unpushed, way_of
 from treeyard.settings.homes import is_in_use
 from treeyard.settings.live import LiveConfig
 from treeyard.settings.rules import LandingRules
@@ -63,16 +64,19 @@ class RuleCheck:
 
     def turns_away(self, task: Task, changes: Sequence[PathChange]) -> bool:
         """Send the task back to its agent, or on to a person, if the rules ask for that."""
-        sweeper = self._sweeper
-        if paths := protected_paths(changes, self._protected):
+        sweeper, git = self._sweeper, self._sweeper.mirror.git
+        base, candidate = task.base or "", task.candidate or ""
+        pushed = task.built_on if way_of(sweeper.context.repo, task) == "pr" else None
+        own = unpushed(git, pushed, base, candidate, changes)
+        if paths := protected_paths(own, self._protected):
             message = f"The change touches paths that are now protected: {', '.join(map(ascii, paths[:20]))}."
             sweeper.send_back(task, "protected_path", message, f"{message} Undo your changes to these paths.")
             return True
         if task.approved == task.change:
             return False
-        links = links_made_to_leave(sweeper.mirror.git, task.base or "", task.candidate or "", changes)
-        privileged = self._privileged.why_review(task.contract, changes)
-        if why := why_review(sweeper.context.repo, task.contract, changes, links, privileged):
+        links = links_made_to_leave(git, base, candidate, own)
+        privileged = self._privileged.why_review(task.contract, changes, own)
+        if why := why_review(sweeper.context.repo, task.contract, own, links, privileged):
             sweeper.note(task.id, f"It now needs approval. {why}")
             sweeper.claim.hold_for_review(task, why)
             return True

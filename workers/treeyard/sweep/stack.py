@@ -10,6 +10,7 @@ from treeyard.git.mirror import candidate_ref
 from treeyard.git.objects import HistoryUnknown, is_ancestor
 from treeyard.git.push import delete_mirror_refs, mirror_refs, remote_refs
 from treeyard.git.rule_files import ATTRIBUTES, going_by, rule_files
+from treeyard.git.task_branches import way_of
 from treeyard.sweep import feedback
 from treeyard.sweep.blame import mends_target
 from treeyard.sweep.landing.protocol import Landing
@@ -43,6 +44,7 @@ class Stack:
     """The tasks of one train, each on top of the one before it or, where landings do not stack, on the target."""
 
     sweeper: Sweeper
+    way: str
     landing: Landing
     size: int
     cars: list[TrainCar] = field(default_factory=list)
@@ -69,7 +71,8 @@ class Stack:
         return self._result
 
     def _add(self, tasks: Sequence[Task], resolving: Mapping[str, Resolver]) -> None:
-        unlanded = end_those_landed(self.sweeper, tasks)
+        tasks = [task for task in tasks if way_of(self.sweeper.context.repo, task) == self.way]
+        unlanded = self.landing.admit(end_those_landed(self.sweeper, tasks))
         self._result |= SweepResult(again=len(unlanded) < len(tasks))
         tasks, rules = self._on_target(self._fetched(unlanded)), RuleCheck(self.sweeper)
         pairs = [(task.base or "", task.candidate or "") for task in tasks]
@@ -122,6 +125,8 @@ class Stack:
                 message = (
                     f"{candidate_ref(task.id)} no longer holds the commit that was gated. It is made again."
                 )
+                if task.candidate == task.pushed_candidate:
+                    message = f"Its work is fetched from {task.branch}, to be gated again."
                 self._send_back(task, "candidate_lost", message)
         return kept
 
@@ -176,7 +181,7 @@ class Stack:
                 self._result |= SweepResult(again=True)
                 break
             else:
-                self.cars.append(merged.car)
+                self.cars.append(self.landing.fit(merged.car))
         return dealt_with
 
     def _send_back_if_unmergeable(self, task: Task, paths: Sequence[str]) -> None:

@@ -47,13 +47,8 @@ def latest_work(settings: Settings, store: Store, task: Task, mirror: Mirror) ->
 
 def _find(stack: ExitStack, settings: Settings, store: Store, task: Task, mirror: Mirror) -> Work:
     # Others may have added to it, and what is made on top of it can be pushed there.
-    if (
-        task.state == "proposed"
-        and not task.stays
-        and (head := fetch_branches(mirror, [task.id]).get(task.id))
-    ):
-        base = mirror.git("merge-base", mirror.fetch_target(), head).text
-        return Work("pull request", base, head, mirror.objects, [])
+    if task.state == "proposed" and not task.stays and (work := _pull_request(task, mirror, [])):
+        return work
     away = bool(task.workspace) and task.host != settings.state.host
     if not away and (found := _take_snapshot(stack, settings, open_sandbox(settings), task)):
         taken, warnings = found
@@ -72,9 +67,18 @@ def _find(stack: ExitStack, settings: Settings, store: Store, task: Task, mirror
             warnings = [f"Host {task.host} could not send the files of its workspace: {error.message}."]
     if task.candidate and task.base and mirror.fetch_candidate(task.id, task.candidate):
         return Work("candidate", task.base, task.candidate, mirror.objects, warnings)
+    if task.candidate and (work := _pull_request(task, mirror, warnings)):
+        return work
     if task.submission:
         return _admit(stack, mirror, tip, "submission", bundle_of(store, task), warnings)
     raise elsewhere(task, "checkout", patch_advice(task), *warnings) if away else no_work(task)
+
+
+def _pull_request(task: Task, mirror: Mirror, warnings: list[str]) -> Work | None:
+    if not (task.head and (head := fetch_branches(mirror, [task.id]).get(task.id))):
+        return None
+    base = mirror.git("merge-base", mirror.fetch_target(), head).text
+    return Work("pull request", base, head, mirror.objects, warnings)
 
 
 def export_work(settings: Settings, store: Store, sandbox: Sandbox, task_id: str, name: str) -> None:

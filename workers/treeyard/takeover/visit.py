@@ -8,6 +8,7 @@ from treeyard.agents import Outcome
 from treeyard.base.boot import this_boot
 from treeyard.base.lease_guard import LeaseGuard
 from treeyard.base.locks import Lock, try_lock, wait_for_lock
+from treeyard.git.task_branches import fetch_branches
 from treeyard.pipeline.conflicts import note_conflicts
 from treeyard.pipeline.journal import JOURNAL, AgentRun, Journal
 from treeyard.pipeline.provision import follow_repo
@@ -73,8 +74,15 @@ def rebuild(workspace: Workspace, task: Task, store: Store) -> Journal:
         journal.candidates = [task.candidate]
         if mirror.fetch_candidate(task.id, task.candidate):
             journal.moving = task.base, task.candidate
-            if task.state in ("review", "merging", "proposed"):
-                journal.run = AgentRun(id="", round=task.round, outcome=Outcome("done"))
+        elif task.head and (head := fetch_branches(mirror, [task.id]).get(task.id)):
+            journal.onto, journal.built_on, journal.built_on_record = (
+                mirror.fetch_target(),
+                head,
+                task.built_on,
+            )
+            journal.moving = mirror.git("merge-base", journal.onto, head).text, head
+        if journal.moving and task.state in ("review", "merging", "proposed"):
+            journal.run = AgentRun(id="", round=task.round, outcome=Outcome("done"))
     if not (journal.moving or task.commit_message):
         raise no_work(task)
     if workspace.exists:

@@ -49,14 +49,14 @@ class Collector:
         submodules.follow_index()
         return commit
 
-    def move(self, onto: str, base: str, work: str) -> list[str]:
-        """Replay `base..work` on `onto`, and return the paths that conflict."""
+    def move(self, onto: str, base: str, work: str, start: str = "") -> list[str]:
+        """Replay `base..work` on `onto`, or on a `start` that was made on it, and return the paths that conflict."""
         mirror, submodules = self.workspace.context.mirror, Submodules(self.workspace, onto)
         files, large = list_files(mirror.git, onto), LfsRemote.of(mirror)
         fetch_large_files(large, onto, files)
         large.download(pointers_added(mirror.git, base, work))
         submodules.before_moving(files)
-        conflicts = self._run(onto, "move", base, work).splitlines()
+        conflicts = self._run(onto, "move", base, work, start or onto).splitlines()
         submodules.follow_index()
         return conflicts
 

@@ -3,7 +3,7 @@
 #   collect.sh collect                commit the files as they stand, and pack the commits for the host
 #   collect.sh note                   list the paths that gates changed, so that `tidy` touches no others
 #   collect.sh tidy MARK              undo what gates did to the files, sparing edits newer than MARK
-#   collect.sh move FROM WORK         replay FROM..WORK on $onto, leaving any conflict in the files
+#   collect.sh move FROM WORK START   replay FROM..WORK on START, leaving any conflict in the files
 #
 # $own is the agent's git directory, in any state at all. $safe is a fresh one that lends its config and
 # empty hooks, so nothing that the agent configured has a say in what is collected.
@@ -183,11 +183,12 @@ tidy() {
 }
 
 move() {
-    ours read-tree --reset -u "$onto"
+    ours read-tree --reset -u "$3"
+    [ "$3" = "$onto" ] || ours update-ref HEAD "$3"
     if [ "$1" != "$2" ] && ! ours cherry-pick --ff --keep-redundant-commits --allow-empty-message "$1..$2" >/dev/null 2>&1; then
         # As one change, so that the agent meets each conflict once.
         ours cherry-pick --quit
-        ours reset -q --hard "$onto"
+        ours reset -q --hard "$3"
         ours cherry-pick --no-commit "$(commit_of "$2^{tree}" "$1")" >/dev/null || [ $? = 1 ]
     fi
     settle "$(ours rev-parse HEAD)"

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from treeyard.sweep.landing.branch import BranchLanding
 from treeyard.sweep.landing.protocol import Landing
+from treeyard.sweep.landing.pull_request import PullRequestLanding
 from treeyard.sweep.landing.target import TargetLanding
 from treeyard.sweep.sweeper import Sweeper
 from treeyard_queue.sweeps import Push
@@ -12,6 +13,7 @@ LANDINGS: dict[str, Callable[[Sweeper], Landing]] = {
     "auto": TargetLanding,
     "approve": TargetLanding,
     "branch": BranchLanding,
+    "pr": PullRequestLanding,
 }
 """By the value of a repo's `land`. `settings.RepoSettings.land` lists the same names."""
 

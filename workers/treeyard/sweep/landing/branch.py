@@ -16,7 +16,8 @@ from treeyard.git.objects import (
     is_ancestor,
     read_objects,
 )
-from treeyard.git.push import Swap, delete_mirror_refs, mirror_refs, remote_refs, swap_ref
+from treeyard.git.push import Swap, delete_mirror_refs, swap_ref
+from treeyard.git.task_branches import fetch_branches, fetched_ref
 from treeyard.hooks.run import run_hook
 from treeyard.settings.forge_tokens import forge_tokens
 from treeyard.sweep.sweeper import Blocked, Sweeper, SweepResult, TrainCar
@@ -24,8 +25,6 @@ from treeyard_queue import Task
 from treeyard_queue.sweeps import Push
 from treeyard_queue.task import State
 
-_REMOTE = "refs/heads/treeyard/"
-_FETCHED = "refs/published/"
 _MOST_COMMITS = 20
 _MOST_PATHS = 100
 
@@ -37,6 +36,12 @@ class BranchLanding:
     def __init__(self, sweeper: Sweeper) -> None:
         self._sweeper = sweeper
 
+    def admit(self, tasks: Sequence[Task]) -> list[Task]:
+        return list(tasks)
+
+    def fit(self, car: TrainCar) -> TrainCar:
+        return car
+
     def obstacle(self, changes: Sequence[PathChange]) -> None:
         return None
 
@@ -45,7 +50,7 @@ class BranchLanding:
 
     def positions(self, pushes: Sequence[Push]) -> list[str]:
         ids = [push.entries[0].id for push in pushes]
-        tips = _fetch_branches(self._sweeper, ids)
+        tips = self._heads(ids)
         return [tips.get(task_id, "") for task_id in ids]
 
     def swap(self, push: Push) -> Swap:
@@ -61,7 +66,7 @@ class BranchLanding:
         if swap.result != "stale":
             return False
         task, recorded = cars[0].task, self._sweeper.claim.view(0).pushes
-        tip = _fetch_branches(self._sweeper, [task.id]).get(task.id)
+        tip = self._heads([task.id]).get(task.id)
         if tip and (commit := Landed(self._sweeper.mirror, tip).commit_of(task)):
             # Redis has forgotten that this very task was published.
             base = self._sweeper.mirror.git("rev-parse", f"{commit}^").text
@@ -69,20 +74,21 @@ class BranchLanding:
             return True
         # Unless an earlier push of ours may have made the branch, it is somebody else's.
         if not any(entry.id == task.id for each in recorded if each.open for entry in each.entries):
-            message = (
-                f"The remote already has a branch {task.branch}, which this task did not push. "
-                f"Delete or rename it, then run `treeyard retry {task.id}`."
-            )
-            self._sweeper.send_back(task, "branch_exists", message, fatal=True)
+            self._fail_for_taken_name(task)
         return True
 
     def completed(self, push: Push, tasks: Sequence[Task]) -> tuple[str, str] | None:
         return _run_published_hook(self._sweeper, tasks[0], push) if tasks else None
 
+    def _heads(self, task_ids: Sequence[str]) -> dict[str, str]:
+        return self._sweeper.retried(lambda: fetch_branches(self._sweeper.mirror, task_ids))
 
-def fetched_ref(task_id: str) -> str:
-    """Where the mirror keeps a task's branch."""
-    return _FETCHED + task_id
+    def _fail_for_taken_name(self, task: Task) -> None:
+        message = (
+            f"The remote already has a branch {task.branch}, which this task did not push. "
+            f"Delete or rename it, then run `treeyard retry {task.id}`."
+        )
+        self._sweeper.send_back(task, "branch_exists", message, fatal=True)
 
 
 def _run_published_hook(sweeper: Sweeper, task: Task, push: Push) -> tuple[str, str] | None:
@@ -115,23 +121,9 @@ def _run_published_hook(sweeper: Sweeper, task: Task, push: Push) -> tuple[str, 
     )
 
 
-def _fetch_branches(sweeper: Sweeper, task_ids: Sequence[str]) -> dict[str, str]:
-    """Where the branch of each of these tasks is, for those that have one."""
-
-    def fetch() -> dict[str, str]:
-        there = remote_refs(sweeper.mirror, _REMOTE)
-        tips = {task_id: there[_REMOTE + task_id] for task_id in task_ids if _REMOTE + task_id in there}
-        here = mirror_refs(sweeper.mirror, _FETCHED)
-        if moved := [task_id for task_id, tip in tips.items() if here.get(fetched_ref(task_id)) != tip]:
-            sweeper.mirror.fetch_target(*(f"+{_REMOTE}{name}:{fetched_ref(name)}" for name in moved))
-        return tips
-
-    return sweeper.retried(fetch) if task_ids else {}
-
-
 def report_arrivals(sweeper: Sweeper, awaited: Sequence[Task]) -> SweepResult:
     """Release the tasks that are `after` a published one whose change the target now has."""
-    _fetch_branches(sweeper, [task.id for task in awaited])
+    sweeper.retried(lambda: fetch_branches(sweeper.mirror, [task.id for task in awaited]))
     reached, block = [], None
     for task in awaited:
         try:

@@ -17,7 +17,13 @@ class Landing(Protocol):
     stacks: bool
     """Whether each task goes on top of the one before it. Otherwise each is on the target by itself."""
     ends_as: State
-    """`landed` if the ref is the target, and otherwise `published`."""
+    """`landed` if the ref is the target, and otherwise `published` or `proposed`."""
+
+    def admit(self, tasks: Sequence[Task]) -> list[Task]:
+        """Those that may be stacked. The others have been sent back."""
+
+    def fit(self, car: TrainCar) -> TrainCar:
+        """With the commit that is to be gated and pushed, where that is not the one made on the target."""
 
     def obstacle(self, changes: Sequence[PathChange]) -> Blocked | None:
         """Why a task with these changes must wait. Raises `Blocked` if every task must."""

@@ -21,6 +21,12 @@ class TargetLanding:
         self._sweeper = sweeper
         self._asked = False
 
+    def admit(self, tasks: Sequence[Task]) -> list[Task]:
+        return list(tasks)
+
+    def fit(self, car: TrainCar) -> TrainCar:
+        return car
+
     def obstacle(self, changes: Sequence[PathChange]) -> Blocked | None:
         if (checkout := self._checkout) is None:
             return None
@@ -51,7 +57,7 @@ class TargetLanding:
         return Blocked(
             "push_refused",
             f"The remote did not take the push to {push.ref}. It is tried again. "
-            f'If the branch is protected, set land = "branch".\n{complaint}',
+            f'If the branch is protected, set land = "pr" or "branch".\n{complaint}',
         )
 
     def lost_race(self, push: Push, swap: Swap, cars: Sequence[TrainCar]) -> bool:

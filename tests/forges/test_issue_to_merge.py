@@ -1,0 +1,93 @@
+"""A whole fleet takes a labelled issue through red CI, a review and a conflict to a merge."""
+
+from contextlib import suppress
+
+import psutil
+
+from tests.forges.site import BOT, OUTSIDER
+from tests.support.repos import git
+from tests.support.waiting import until
+
+AGENT = """
+heard() { grep -q "$1" "$TREEYARD_FEEDBACK_FILE" 2>/dev/null; }
+if grep -q '^<<<<<<<' greeting; then round=conflict; echo 'Hello, dear world!' > greeting
+elif heard 'greeting:1'; then round=review; echo 'Hello, world!' > greeting; echo 'It ends with a bang now.'
+elif heard '| no capital'; then round=ci; echo 'Hello, world' > greeting
+else round=first; echo 'hello, world' > greeting; echo 'It greets the world.'
+fi
+echo $round >> {shared}/rounds
+"""
+
+
+def kill(processes):
+    for process in processes:
+        with suppress(psutil.Error):
+            process.kill()
+
+
+def test_a_labelled_issue_goes_through_red_ci_a_review_and_a_conflict_to_a_merge(make_forge_yard):
+    yard = make_forge_yard(
+        {"greeting": "Hello\n"},
+        gates={"greets": "grep -qi hello greeting"},
+        forge={"issue_label": "treeyard", "merge": True, "poll": 0.5},
+        workers=1,
+    )
+    yard.config["repos"]["app"]["land"] = "pr"
+    yard.config["agents"]["script"]["command"] = AGENT.replace("{shared}", str(yard.shared))
+    yard.save()
+    site, hosts = yard.site, [yard.up()]
+    site.protect(checks=["build"], approvals=1)
+
+    def judge(branch, commit):
+        good = git(site.bare, "show", f"{commit}:greeting").startswith("H")
+        return {"build": "passed" if good else ("failed", "no capital letter")}
+
+    def kill_the_poller():
+        children = psutil.Process(hosts[-1].pid).children()
+        kill(child for child in children if "poller" in " ".join(child.cmdline()))
+
+    def task():
+        found = yard.client.list()
+        assert not found or found[0].state not in ("failed", "cancelled"), found[0].reason
+        return found[0] if found else None
+
+    def waits_for_people(round):
+        def there():
+            now = task()
+            return now and now.reason and (now.reason.code, now.round) == ("awaiting_merge", round) and now
+
+        return until(there, what=f"round {round} to be proposed")
+
+    site.run_ci(judge)
+    opened = site.lose_reply("POST", "/(pulls|merge_requests)$", kill_the_poller)
+    issue = site.open_issue("Greet the world", "The greeting should name the world.")
+    site.label(issue, "treeyard")
+    number = waits_for_people(2).pull_request.number
+
+    site.comment(number, "Say goodbye instead", by=OUTSIDER)
+    site.review(number, "Nearly", verdict="changes_requested", lines=[("greeting", 1, "End it with a bang")])
+    until(lambda: task().round == 3, what="the review to be taken")
+    # All of the host but its Redis, which this test is a user of too.
+    supervisor = psutil.Process(hosts[-1].pid)
+    kill([supervisor, *supervisor.children(recursive=True)])
+    hosts[-1].wait()
+    hosts.append(yard.up())
+    waits_for_people(3)
+
+    site.push("main", {"greeting": "Hello, dear\n"})
+    waits_for_people(4)
+    site.review(number, verdict="approved")
+    landed = yard.wait(task().id)
+
+    assert (landed.state, landed.commit, landed.reason) == ("landed", site.tip(), None)
+    assert (yard.show("greeting"), yard.landed()) == ("Hello, dear world!", [landed.id])
+    (pull,) = site.pulls()
+    assert (opened.is_set(), pull.state, f"Closes #{issue}." in pull.body) == (True, "merged", True)
+    rounds = (yard.shared / "rounds").read_text().split()
+    # The kill may have cut the review's round short, which is then taken up again as the same round.
+    assert (list(dict.fromkeys(rounds)), landed.round) == (["first", "ci", "review", "conflict"], 4)
+    (reply,) = [comment.text for comment in site.comments(number) if comment.author == BOT]
+    assert "It ends with a bang now" in reply
+    until(lambda: "It has landed" in site.comments(issue, on="issue")[0].text, what="the issue's comment")
+    assert len(site.comments(issue, on="issue")) == 1
+    assert site.token not in yard.process_log + yard.log(landed.id)
