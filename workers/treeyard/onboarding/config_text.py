@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 
+from treeyard.onboarding.origin import Origin
 from treeyard.onboarding.recipes.project import Recipe
 from treeyard.onboarding.sizing import Capacity
 from treeyard.settings import AgentSettings
@@ -15,11 +16,22 @@ _NO_AGENT = """\
 
 # [agents.script]
 # command = 'sh "$TREEYARD_PROMPT_FILE"'"""
+_LOCAL = "  # changes land in this repo; give a remote's address to have them pushed there"
+_LAND_HERE = '# land = "approve"  # hold every change for a person; "branch" publishes a branch instead'
+_LAND_BY_PULL = 'land = "pr"  # each change becomes a pull request'
 
 
 def config_text(
-    name: str, url: str, branch: str, recipe: Recipe, agents: Sequence[AgentSettings], machine: Capacity
+    name: str,
+    url: str,
+    branch: str,
+    recipe: Recipe,
+    agents: Sequence[AgentSettings],
+    machine: Capacity,
+    origin: Origin | None = None,
 ) -> str:
+    """With the `url` of `origin`, changes go there as pull requests."""
+    on_forge = origin is not None and url == origin.url
     repo = f"repos.{_key(name)}"
     lines = [
         "# Treeyard's config. It is read from here, never from a task's branch. `treeyard doctor` checks it.",
@@ -30,7 +42,7 @@ def config_text(
         '# redis_url = "rediss://:password@host:6379/0"  # default: a private Redis, started on demand',
         "",
         f"[{repo}]",
-        f"url = {_string(url)}  # changes land in this repo; give a remote's address to have them pushed there",
+        f"url = {_string(url)}" + _LOCAL * (not on_forge),
         f"branch = {_string(branch)}  # where tasks land",
         "# Installs dependencies, once for each set of lockfiles.",
         f"setup = {_string(setup)}" if (setup := recipe.setup_command) else '# setup = "./install.sh"',
@@ -38,7 +50,7 @@ def config_text(
         "# A change to these waits for `treeyard approve`, since they define the gates.",
         f"review = {_array(recipe.review)}",
         f"sweep_parallel = {machine.sweep_parallel}  # gate runs at once while landing",
-        '# land = "approve"  # hold every change for a person; "branch" publishes a branch instead',
+        _LAND_BY_PULL if on_forge else _LAND_HERE,
         '# protected = ["deploy/**"]  # no task may change these',
         "",
         "# Each must pass, in this order, before a change lands.",
@@ -47,6 +59,7 @@ def config_text(
         *([] if recipe.gates else ["# None was found, so changes land unchecked.", '# test = "make test"']),
         *(f"# Left out: {_escaped(line)[1:-1]}" for line in recipe.left_out),
         "",
+        *(_forge_table(repo, origin, on_forge) if origin else []),
     ]
     # With one agent, no contract need name it.
     for number, agent in enumerate(agents):
@@ -54,6 +67,23 @@ def config_text(
         table = [f"[agents.{agent.kind}]", *(f"{key} = {json.dumps(value)}" for key, value in fields.items())]
         lines += [*(f"# {line}" if number else line for line in table), ""]
     return "\n".join(lines if agents else [*lines, _NO_AGENT, ""])
+
+
+def _forge_table(repo: str, origin: Origin, on_forge: bool) -> list[str]:
+    keys = [
+        f"[{repo}.forge]",
+        f'kind = "{origin.forge.kind}"',
+        f'token_env = "{origin.forge.token_variable}"',
+    ]
+    more = [
+        "# merge = true  # ask the forge to merge once its rules are met",
+        '# issue_label = "treeyard"  # issues given this label become tasks',
+        "",
+    ]
+    if on_forge:
+        return [*keys, *more]
+    how = f'# To open pull requests there, set url = {_escaped(origin.url)} and land = "pr" above, and add:'
+    return [f"# {origin}.", how, *(f"# {key}" for key in keys), *more]
 
 
 def _gate(name: str, command: str, staged: bool) -> str:

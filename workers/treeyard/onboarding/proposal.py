@@ -13,6 +13,7 @@ from treeyard.onboarding.commit_hooks.find import runners_of, with_hooks, with_w
 from treeyard.onboarding.committed import files_at
 from treeyard.onboarding.config_text import config_text
 from treeyard.onboarding.destination import destination_of
+from treeyard.onboarding.origin import origin_of
 from treeyard.onboarding.recipes import ci
 from treeyard.onboarding.recipes.detect import recipe_for
 from treeyard.onboarding.recipes.project import ProjectFiles, Recipe
@@ -20,6 +21,7 @@ from treeyard.onboarding.runtimes import mismatches
 from treeyard.onboarding.sizing import Capacity
 from treeyard.settings import CONFIG_NAME, RepoSettings
 from treeyard.settings.finding import Worktree
+from treeyard.settings.forge import Kind
 from treeyard_queue.errors import InvalidInput, TreeyardError
 
 
@@ -34,6 +36,7 @@ class Proposal:
     destination: str
     notes: list[str]
     """What a person should know or do before the first run."""
+    forge: Kind | None
 
     def write(self) -> None:
         try:
@@ -46,7 +49,14 @@ class Proposal:
             raise TreeyardError("cannot_write", f"Cannot write {self.file}: {error.strerror}.") from error
 
 
-def propose(folder: Path, file: Path | None = None, branch: str | None = None) -> Proposal:
+def propose(
+    folder: Path,
+    file: Path | None = None,
+    branch: str | None = None,
+    *,
+    pull_requests: bool = False,
+    forge: Kind | None = None,
+) -> Proposal:
     git = _repository(folder)
     if not file and (worktree := Worktree.at(git.path)) and worktree.linked and worktree.main:
         # That is where every worktree looks for the config, and it outlives this one.
@@ -57,6 +67,13 @@ def propose(folder: Path, file: Path | None = None, branch: str | None = None) -
     recipe, agents = _recipe(project, git.path), detect()
     file = file.expanduser().absolute() if file else git.path / CONFIG_NAME
     url = "." if file.parent.resolve() == git.path else str(git.path)
+    origin = origin_of(git, project, forge)
+    if pull_requests and not origin:
+        problem = "`origin` is not a project on GitHub, GitLab or Gitea, as far as can be told."
+        raise InvalidInput(
+            "no_forge", f"{problem} Check `git remote get-url origin`, or name the kind with --forge."
+        )
+    recipe = replace(recipe, found=[*recipe.found, str(origin)]) if origin else recipe
     name = re.sub(r"[^A-Za-z0-9_-]+", "-", git.path.name.removesuffix(".git")).strip("-")[:64] or "app"
 
     notes = [f"{p} is not on PATH, and the config needs it." for p in recipe.programs if not shutil.which(p)]
@@ -83,10 +100,23 @@ def propose(folder: Path, file: Path | None = None, branch: str | None = None) -
             "No agent is on PATH. Install claude, codex, gemini or opencode and add [agents.NAME] with its "
             "`kind`, or give that table any `command`. The end of the file shows both."
         )
-    text = config_text(name, url, branch, recipe, agents, Capacity.here())
-    going = destination_of(RepoSettings(url=str(git.path), branch=branch, gates={}))
+    repo = RepoSettings(url=str(git.path), branch=branch, gates={})
+    if origin and pull_requests:
+        url, repo = (
+            origin.url,
+            repo.model_copy(update={"url": origin.url, "land": "pr", "forge": origin.forge}),
+        )
+        if not origin.forge.token:
+            notes.append(
+                f"Set {origin.forge.token_variable} to a token of a user who may write to {origin.project}."
+            )
+    text = config_text(name, url, branch, recipe, agents, Capacity.here(), origin)
+    going = destination_of(repo)
     destination = f"{going.text} {going.advice or ''}".strip()
-    return Proposal(file, text, name, branch, recipe, agents[0].kind if agents else None, destination, notes)
+    if origin and not pull_requests:
+        destination += " For pull requests, see the `forge` table in the file."
+    agent, kind = agents[0].kind if agents else None, origin.forge.kind if origin else None
+    return Proposal(file, text, name, branch, recipe, agent, destination, notes, kind)
 
 
 def _recipe(project: ProjectFiles, checkout: Path) -> Recipe:

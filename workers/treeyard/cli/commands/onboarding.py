@@ -3,7 +3,7 @@
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 from typer import Option
@@ -17,6 +17,17 @@ def init(
     branch: Annotated[
         str | None, Option(metavar="NAME", help="The target. Default: the repo's default branch.")
     ] = None,
+    pull_requests: Annotated[
+        bool, Option("--pr", help="Land through pull requests on the forge that `origin` is on.")
+    ] = False,
+    forge: Annotated[
+        Literal["github", "gitlab", "gitea"] | None,
+        Option(
+            metavar="KIND",
+            case_sensitive=False,
+            help="`github`, `gitlab` or `gitea`, if it is not recognised.",
+        ),
+    ] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Print the config instead of writing it.")] = False,
 ) -> None:
     """Write a treeyard.toml for this repo.
@@ -28,7 +39,9 @@ def init(
     from treeyard.personal.config import trust_own_config
 
     named = given.config or os.environ.get("TREEYARD_CONFIG")
-    found = propose(Path.cwd(), Path(named) if named else None, branch)
+    found = propose(
+        Path.cwd(), Path(named) if named else None, branch, pull_requests=pull_requests, forge=forge
+    )
     setup = found.recipe.setup_command
     lines = [found.text.rstrip()]
     if not dry_run:
@@ -53,7 +66,7 @@ def init(
     document = {"file": found.file, "repo": found.repo, "branch": found.branch, "setup": setup}
     document |= {"gates": found.recipe.gates, "review": found.recipe.review, "agent": found.agent}
     document |= {"found": found.recipe.found, "left_out": found.recipe.left_out}
-    document |= {"destination": found.destination}
+    document |= {"destination": found.destination, "forge": found.forge}
     report(document | {"notes": found.notes, "config": found.text}, lines)
     for text in found.notes:
         note(f"Note: {text}")
@@ -67,7 +80,7 @@ def doctor(
         bool, Option("--notify", help="Also send a test to each destination of notifications.")
     ] = False,
 ) -> None:
-    """Check git, Redis, sandbox, disk, repos and agents.
+    """Check git, Redis, sandbox, disk, repos, forges and agents.
 
     Prints the fix for each fault, and exits 1 if there is one. It changes nothing in a repo.
     """
