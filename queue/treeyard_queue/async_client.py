@@ -135,8 +135,8 @@ class AsyncClient:
     async def cancel(self, task_id: str) -> Task:
         return await self._send(requests.decide("cancel", task_id))
 
-    async def retry(self, task_id: str, *, no_agent: bool = False) -> Task:
-        return await self._send(requests.decide("retry", task_id, no_agent=no_agent))
+    async def retry(self, task_id: str, *, no_agent: bool = False, keep_wait: bool = False) -> Task:
+        return await self._send(requests.decide("retry", task_id, no_agent=no_agent, keep_wait=keep_wait))
 
     async def submit(self, contract: Contract, bundle: bytes, *, routed: bool = False) -> Task:
         return await self._send(by_hand.submit(contract, bundle, routed=routed))

@@ -96,9 +96,12 @@ class Client:
     def cancel(self, task_id: str) -> Task:
         return self.store.send(requests.decide("cancel", task_id))
 
-    def retry(self, task_id: str, *, no_agent: bool = False) -> Task:
-        """With `no_agent`, the work is gated as it stands, and a failure ends the task."""
-        return self.store.send(requests.decide("retry", task_id, no_agent=no_agent))
+    def retry(self, task_id: str, *, no_agent: bool = False, keep_wait: bool = False) -> Task:
+        """With `no_agent`, the work is gated as it stands, and a failure ends the task.
+
+        With `keep_wait`, a task that waits is refused, since ending its wait lets other tasks go on too.
+        """
+        return self.store.send(requests.decide("retry", task_id, no_agent=no_agent, keep_wait=keep_wait))
 
     def submit(self, contract: Contract, bundle: bytes, *, routed: bool = False) -> Task:
         """Gate and land a person's commits, as `git bundle create - origin/main..HEAD` prints them.

@@ -1,5 +1,8 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
+from tests.support.waiting import until
 from tests.web.serving import ONE_REPO, TOKEN, serving
 from treeyard.settings import load_settings
 from treeyard.settings.live import apply
@@ -120,3 +123,36 @@ def test_saving_the_config_takes_rights_away_at_once_and_gives_none(http, tmp_pa
         stream.read()
     statuses = [http.post("/v1/pause", headers=of(name)).status_code for name in ("other", "ops", "viewer")]
     assert statuses == [401, 403, 403]
+
+
+def test_a_submitters_retry_that_is_sent_twice_gets_its_first_answer(http, client):
+    http.post("/v1/tasks", json={"id": "a", "prompt": "x"}, headers=of("ci"))
+    client.cancel("a")
+    first, again = (
+        http.post("/v1/tasks/a/retry", headers=of("ci", **{"Idempotency-Key": "1"})) for _ in "12"
+    )
+    assert (again.status_code, again.json()) == (200, first.json())
+
+
+def test_a_submitter_cannot_lift_a_block_on_the_forge(http, fleet):
+    redis = fleet.store.redis
+    http.post("/v1/tasks", json={"id": "a", "prompt": "x"}, headers=of("ci"))
+    fleet.hand_over(fleet.claim())
+    redis.hset("treeyard:task:a", "presenting", 1)
+    redis.hset("treeyard:forge:app", "block", '{"code": "forge_denied", "message": "No."}')
+    assert http.post("/v1/tasks/a/retry", headers=of("ci")).status_code == 403
+    assert redis.hexists("treeyard:forge:app", "block")
+    http.post("/v1/tasks/a/retry", headers=of("ops"))
+    assert not redis.hexists("treeyard:forge:app", "block")
+
+
+def test_a_wait_ends_when_its_token_is_removed(http, fleet, tmp_path):
+    fleet.add("a")
+    file = tmp_path / "treeyard.toml"
+    with ThreadPoolExecutor() as pool:
+        waited = pool.submit(http.get, "/v1/tasks/a?wait=1m", headers=of("viewer"), timeout=15)
+        until(lambda: fleet.store.redis.info("clients")["blocked_clients"])
+        file.write_text(
+            file.read_text().replace('[http.tokens.viewer]\ntoken_env = "T_viewer"\nrole = "read"', "")
+        )
+        assert waited.result().json()["state"] == "queued"

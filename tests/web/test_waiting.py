@@ -5,6 +5,7 @@ import pytest
 
 from tests.support.waiting import until
 from tests.web.test_events import frames, told
+from treeyard_queue.polls import PollTurn
 
 
 @pytest.mark.parametrize("state", ["failed", "review"])
@@ -62,3 +63,12 @@ def test_the_client_filters_and_pages_named_tasks(client):
     rest = client.page(task=["a", "d", "c"], cursor=first.next, newest_first=True)
     assert [task.id for task in first.tasks + rest.tasks] == ["d", "c", "a"]
     assert next(client.events("0", label="team=Web")).task == "b"
+
+
+def test_a_pull_request_that_waits_to_be_merged_needs_a_person(http, fleet):
+    fleet.add("a")
+    fleet.hand_over(fleet.claim())
+    PollTurn(fleet.store, "app", fleet.host).keep()
+    waits = {"state": "proposed", "code": "awaiting_merge", "message": "It waits to be merged."}
+    fleet.store.redis.hset("treeyard:task:a", mapping=waits)
+    assert http.get("/v1/tasks/a?wait=1h", timeout=5).json()["reason"]["code"] == "awaiting_merge"

@@ -30,6 +30,8 @@ if A.no_agent then
 elseif FALLEN[t.state] then
   if t.agent then put(t, { no_agent = false }) end
   revive(t)
+elseif A.keep_wait and (t.state == 'queued' or t.state == 'proposed' or t.presenting) then
+  return refuse('forbidden', t.id .. ' is ' .. t.state .. '. Ending a wait lets other tasks go on too, which takes an admin.')
 elseif t.state == 'queued' and t.lane and t.stays and not served('tasks', t.host, t.repo, lane_agent(t)) then
   put(t, { stays = false })
   place_again(t)

@@ -45,8 +45,9 @@ async def reject(id: str, client: Deciding, rejection: Rejection | None = None) 
 
 
 @router.post("/retry")
-async def retry(id: str, client: Deciding, how: Retry | None = None) -> Task:
-    return await promptly(client.retry(id, no_agent=(how or Retry()).no_agent))
+async def retry(id: str, client: Deciding, request: Request, how: Retry | None = None) -> Task:
+    keep_wait = request.state.caller.role != "admin"
+    return await promptly(client.retry(id, no_agent=(how or Retry()).no_agent, keep_wait=keep_wait))
 
 
 @router.post("/cancel")

@@ -22,8 +22,6 @@ async def check_role(request: Request, service: Served) -> None:
     task = await promptly(service.client.get(request.path_params["id"]))
     if task.enqueued_by != caller.name:
         raise forbidden(caller, f"It may steer only the tasks that it enqueued, and {task.id} is not one.")
-    if route == "retry" and task.state == "queued":
-        raise forbidden(caller, "Ending a wait lets other tasks go on too, which takes the role admin.")
 
 
 def forbidden(caller: Caller, why: str) -> TreeyardError:

@@ -35,6 +35,8 @@ _SMALL_BODY = 64 * 1024
 _LONGEST_WAIT, _LOOK_EVERY = 3600, 1.5
 _WAIT = "Seconds, or a time such as 5m, to wait for the task to end or to need a person."
 _WITH_A_PERSON: tuple[State, ...] = ("review",)
+_FOR_A_PERSON = {*codes_with(Trait.NEEDS_PERSON), "awaiting_merge"} - {"paused"}
+"""A pause does not count, since whoever paused knows."""
 
 
 class ListQuery(Chosen):
@@ -102,7 +104,8 @@ async def get_task(
     service.check_room_to_stream()
     with service.streaming():
         while not _is_settled(task) and (left := min(deadline - time.monotonic(), _LOOK_EVERY)) > 0:
-            if service.stopping() or await request.is_disconnected():
+            revoked = not service.caller(request.headers["authorization"])
+            if revoked or service.stopping() or await request.is_disconnected():
                 break
             await promptly(_sleep_until_settled(client, id, left), longer=left)
             task = await promptly(client.get(id))
@@ -115,10 +118,7 @@ async def _sleep_until_settled(client: AsyncClient, task_id: str, seconds: float
 
 
 def _is_settled(task: Task) -> bool:
-    """A pause does not count, since whoever paused knows."""
-    stuck = (
-        task.reason and task.reason.code in codes_with(Trait.NEEDS_PERSON) and task.reason.code != "paused"
-    )
+    stuck = task.reason and task.reason.code in _FOR_A_PERSON
     return task.ended or task.state in _WITH_A_PERSON or bool(stuck)
 
 
