@@ -4,9 +4,17 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from treeyard_queue.contract import Contract
+
 _OPENING = re.compile(r"\s*(---|\+\+\+)[ \t]*\n")
 _CLOSING = {"---": re.compile(r"^(---|\.\.\.)[ \t]*$", re.M), "+++": re.compile(r"^\+\+\+[ \t]*$", re.M)}
 _HEADING = re.compile(r"#{1,6}[^\S\n]+(\S.{0,999})")
+_CLOSING_MARKS = re.compile(r"\s#+$")
+# A contract's field at the top and a fence below it, though what is above the field is no opening fence.
+_BROKEN_OPENING = re.compile(
+    rf"(<!--.*?-->\s*)?([-+\u2013\u2014]+\w*\s+)?({'|'.join(Contract.model_fields)})[ \t]*[:=].*^[-+]{{3,}}\s*$",
+    re.M | re.S,
+)
 
 
 def looks_like_markdown(text: str) -> bool:
@@ -22,6 +30,9 @@ def looks_like_markdown(text: str) -> bool:
 def parse_markdown(text: str, parsers: Mapping[str, Callable[[str], list[Any]]]) -> dict[Any, Any]:
     """`parsers` has one for each fence: `---` is around YAML, and `+++` around TOML."""
     fence, front, body = _split(text)
+    # As a prompt, it would run without its `allow` or its `approve`.
+    if not fence and _BROKEN_OPENING.match(body[:4096]):
+        raise ValueError("it must start with a line of only --- or +++, if its first lines are front matter")
     fields = next(iter(parsers[fence](front) if fence else ()), None) or {}
     if not isinstance(fields, dict):
         raise ValueError("its front matter must be fields, such as `id: fix-login`")
@@ -31,7 +42,11 @@ def parse_markdown(text: str, parsers: Mapping[str, Callable[[str], list[Any]]])
             raise ValueError("it has a `prompt` field as well as text after the front matter; keep one")
         return fields
     heading = _HEADING.match(body)
-    title = {"title": heading[1].strip()} if heading and "title" not in given else {}
+    title = (
+        {"title": _CLOSING_MARKS.sub("", heading[1].strip()).strip()}
+        if heading and "title" not in given
+        else {}
+    )
     return (
         {key: value for key, value in fields.items() if value is not None} | title | {"prompt": body or None}
     )

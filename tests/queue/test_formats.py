@@ -146,3 +146,19 @@ def test_yaml_documents_are_not_taken_for_front_matter():
 )
 def test_bad_markdown_is_refused_with_its_cause(text, said):
     assert said in refusal(load, text, "a.md").message
+
+
+@pytest.mark.parametrize("opening", ["---yaml\n", "----\n", "--\n", "—\n", "<!-- Mine -->\n---\n", "", "\n"])
+def test_front_matter_with_a_wrong_opening_is_not_taken_for_a_prompt(opening):
+    text = f"{opening}approve: true\nallow: [src]\n---\nDo it"
+    assert "must start" in refusal(load, text, "a.md").message
+
+
+@pytest.mark.parametrize("text", ["Title: a heading\n---\nDo it", "id: must be unique", "Do\nid: 1\n---"])
+def test_a_prompt_may_look_a_little_like_front_matter(text):
+    assert [contract.prompt for contract in load(text, "a.md")] == [text]
+
+
+@pytest.mark.parametrize(("heading", "title"), [("## Fix it ## ", "Fix it"), ("# Use C#", "Use C#")])
+def test_a_headings_closing_marks_are_not_in_the_title(heading, title):
+    assert [contract.subject for contract in load(f"{heading}\nDo it", "a.md")] == [title]
