@@ -77,6 +77,7 @@ _WHILE_WAITING = {
     "forge_denied forge_refused": "doctor",
 }
 _NEED_A_WORKSPACE = ("shell", "gate", "checkout")
+_NEED_A_CHANGE = ("gate", "submit")
 
 
 def next_steps(task: Task) -> list[NextStep]:
@@ -108,6 +109,8 @@ def _names(task: Task) -> list[str]:
             names = _look_up(_AFTER_SUBMITTING, code, "resubmit done")
         elif task.no_agent:
             names = _look_up(_AFTER_GATING, code, " ".join(names))
+        if task.contract and task.contract.ask:
+            names = [name for name in names if name not in _NEED_A_CHANGE]
         return [name for name in names if task.workspace or task.candidate or name not in _NEED_A_WORKSPACE]
     if task.ended or not needs_person(task):
         return []

@@ -122,3 +122,14 @@ def test_since_takes_a_time():
 def test_since_refuses_the_rest(since):
     with pytest.raises(InvalidInput, match="since: "):
         parse_since(since)
+
+
+def test_tokens_that_are_not_reported_are_not_shown_as_none_used(treeyard, fleet):
+    worked_on(fleet, "a", "script").fail("timeout", "Too slow.")
+    assert treeyard("report").out.splitlines()[-1].split() == ["script", "1", "not", "reported", "-", "-"]
+
+
+def test_a_question_is_not_offered_the_gates(fleet):
+    worked_on(fleet, "a", ask=True).fail("bad_change", "Git cannot take it.")
+    (cause,) = fleet.client.report().failed
+    assert [step.verb for step in cause.tasks[0].next] == ["tell", "shell"]

@@ -20,6 +20,7 @@ from treeyard.workspace.collect import Collector
 from treeyard.workspace.lifecycle import PATIENCE_SECONDS, SHELL, held, set_aside, shell_in
 from treeyard.workspace.workspace import RECORD
 from treeyard_queue import Task, TreeyardError
+from treeyard_queue.next_steps import next_steps
 from treeyard_queue.store import Store
 
 
@@ -107,6 +108,11 @@ def no_work(task: Task) -> TreeyardError:
         return TreeyardError("expired", f"{task.id} ended long ago; only its outcome is kept.")
     if task.state == "done":
         return TreeyardError("no_work", f"{task.id} is done, and no work of it is kept.")
+    if task.reason and task.reason.code == "dependency_failed":
+        steps = "".join(f" See `{step.command}`." for step in next_steps(task))
+        return TreeyardError("no_work", f"{task.id} has no work. {task.reason.message}{steps}")
+    if task.contract.ask:
+        return TreeyardError("no_work", f"{task.id} is a question, and has no workspace.")
     if not task.ended:
         return TreeyardError("no_work", f"No work on {task.id} has begun yet. {submit}")
     again = f"`treeyard retry {task.id}` starts it afresh. " * bool(task.agent)

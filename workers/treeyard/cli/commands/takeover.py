@@ -52,11 +52,11 @@ def shell(
 
 
 def _after_edits(task: "Task") -> str:
+    fetch = f"`treeyard checkout {task.id}` brings them to your clone."
     if task.state in ("merging", "landed", "published", "done"):
-        return (
-            f"Your edits are kept, but {task.id} is {task.state} without them. "
-            f"`treeyard checkout {task.id}` brings them to your clone."
-        )
+        return f"Your edits are kept, but {task.id} is {task.state} without them. {fetch}"
+    if task.contract and task.contract.ask:
+        return f"Your edits are kept, but nothing of a question lands. {fetch}"
     gate = f"`treeyard retry {task.id} --no-agent` gates them"
     if task.state == "proposed":
         return f"Your edits are kept, but are not in its pull request. {gate} and adds them."
@@ -83,13 +83,14 @@ def checkout(
 
     settings = invocation.last_good_settings()
     with invocation.connected(settings) as client:
-        made = check_out_task(settings, client.store, client.get(task_id), Path.cwd(), branch)
+        task = client.get(task_id)
+        made = check_out_task(settings, client.store, task, Path.cwd(), branch)
     name = shlex.quote(made.branch)
     lines = [
         f"Branch {made.branch} has the work of {made.id}, from its {made.source}: "
         f"{plural(made.files, 'file')} changed.",
         f"Next: `git diff {made.base[:10]} {name}` to read it, and `git switch {name}` to work on it.",
-        f"      `treeyard submit --id {made.id}` sends your commits back.",
+        *(f"      {way}" for way in _ways_back(task, protected=bool(made.protected))),
     ]
     if made.source == "pull request":
         lines.append("      Or push them to its branch on the forge, where Treeyard builds on them.")
@@ -99,6 +100,14 @@ def checkout(
     if made.protected:
         listed = ", ".join(made.protected[:20])
         note(f"Read these protected paths first, since switching to the branch may run them: {listed}")
+
+
+def _ways_back(task: "Task", *, protected: bool) -> list[str]:
+    proviso = ", once they change no protected path" * protected
+    if task.state in ("landed", "published", "done") or (task.contract and task.contract.ask):
+        return [f"`treeyard submit` sends your commits as a new task{proviso}."]
+    by_hand = f"To change such a path, put that on the target yourself, and run `treeyard done {task.id}`."
+    return [f"`treeyard submit --id {task.id}` sends your commits back{proviso}.", *[by_hand] * protected]
 
 
 def submit(

@@ -89,8 +89,7 @@ def _spendings(of: str, spendings: Mapping[str, Spending]) -> list[str]:
             name,
             *[f"{spent.tasks:,}"] * several,
             dollars(spent.cost_usd) or "not reported",
-            f"{spent.input_tokens:,}",
-            f"{spent.output_tokens:,}",
+            *(f"{tokens:,}" if tokens else "-" for tokens in (spent.input_tokens, spent.output_tokens)),
         )
         for name, spent in spendings.items()
     )
