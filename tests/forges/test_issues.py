@@ -281,3 +281,12 @@ def test_a_fleet_takes_an_issue_to_its_end_though_its_poller_is_killed(make_forg
     assert "child died" in yard.process_log
     assert (len(said(site, number)), len(yard.client.list()), len(yard.landed())) == (1, 1, 1)
     assert site.token not in yard.process_log
+
+
+@pytest.mark.forges("github")
+def test_a_maintenance_worker_polls_where_there_is_no_supervisor(make_forge_yard):
+    yard = make_forge_yard(forge={"issue_label": LABEL})
+    number, client = labelled(yard.site), yard.client
+    yard.start("worker", "--queue", "maintenance")
+    until(lambda: said(yard.site, number), what="the comment")
+    assert len(client.list()) == 1

@@ -5,7 +5,7 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -23,6 +23,7 @@ from treeyard.fleet.heartbeat import Heartbeat
 from treeyard.fleet.jobs import Jobs, Ticket, TicketQueue
 from treeyard.fleet.lease import reap_leases
 from treeyard.fleet.notifier import send_notifications
+from treeyard.fleet.poller import poll_forges, repos_on_forges
 from treeyard.fleet.redis.server import redis_for
 from treeyard.fleet.startup import Joined, join_fleet, retitle
 from treeyard.settings import Settings
@@ -65,11 +66,17 @@ class FleetWorker(rq.Worker):
         self._idle = False
         self._job_name: str | None = None
         self._lifeline = -1
-        self._notifier = None
+        # With no supervisor, the maintenance worker keeps these, each while the config has work for it.
+        self._side_processes: list[tuple[Supervised, Callable[[Settings], object]]] = []
         if supervisor is None and "maintenance" in queues:
-            self._notifier = Supervised(
-                "notifier", partial(send_notifications, joined.live, url, os.getpid())
-            )
+            given = (joined.live, url, os.getpid())
+            self._side_processes = [
+                (
+                    Supervised("notifier", partial(send_notifications, *given)),
+                    lambda settings: settings.notify,
+                ),
+                (Supervised("poller", partial(poll_forges, *given)), repos_on_forges),
+            ]
         super().__init__(
             self._heartbeat.rq_queues(),
             name=self._heartbeat.name,
@@ -87,8 +94,8 @@ class FleetWorker(rq.Worker):
         structlog.contextvars.bind_contextvars(worker=self.name)
         gc.freeze()
         self.work()
-        if self._notifier:
-            self._notifier.stop()
+        for process, _ in self._side_processes:
+            process.stop()
         if not self._stop_requested:
             raise SystemExit(1)
 
@@ -198,9 +205,10 @@ class FleetWorker(rq.Worker):
         if self._supervisor and os.getppid() != self._supervisor:
             self._leave(DRAIN)
         # Only between jobs, as a fork would keep a job's lifeline open.
-        if self._notifier and self._heartbeat.settings.notify and self._job_name is None:
-            self._notifier.has_died()
-            self._notifier.start_if_due([])
+        for process, has_work in self._side_processes if self._job_name is None else ():
+            if has_work(self._heartbeat.settings):
+                process.has_died()
+                process.start_if_due([])
         self._heartbeat.tick(busy=self._job_name is not None, leaving=self._stop_requested)
 
     def _install_signal_handlers(self) -> None:
