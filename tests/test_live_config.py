@@ -102,6 +102,14 @@ def test_the_safe_part_of_an_edit_applies_and_a_rewrite_does_not_take_it_back(ho
     assert (host.codes, host.live.settings.repos["app"].land) == (["config_pending"], "approve")
 
 
+def test_merging_pull_requests_stops_at_once_and_starts_only_when_asked(tmp_path):
+    keys = 'url = "https://forge.invalid/team/app"\nland = "pr"\nforge = { kind = "gitea", merge = true }'
+    host = Host(tmp_path / "project", START.replace('url = "app"', keys))
+    assert not host.edit("merge = true", "merge = false").repos["app"].forge.merge
+    assert not host.edit("merge = false", "merge = true").repos["app"].forge.merge
+    assert host.codes == ["config_pending"]
+
+
 def test_with_no_sandbox_a_new_gate_is_a_host_command(tmp_path):
     host = Host(tmp_path / "project", f'sandbox.kind = "none"\n{START}')
     assert list(host.edit('test = "make test"', 'test = "make test"\nnew = "x"').repos["app"].gates) == [

@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 import psutil
+import pytest
 
 from tests.forges.site import BOT, OUTSIDER
 from tests.support.repos import git
@@ -91,3 +92,25 @@ def test_a_labelled_issue_goes_through_red_ci_a_review_and_a_conflict_to_a_merge
     until(lambda: "It has landed" in site.comments(issue, on="issue")[0].text, what="the issue's comment")
     assert len(site.comments(issue, on="issue")) == 1
     assert site.token not in yard.process_log + yard.log(landed.id)
+
+
+@pytest.mark.forges("github")
+def test_run_leaves_a_pull_request_to_people_and_the_next_run_catches_up(make_forge_yard):
+    yard = make_forge_yard(workers=1, notify={"log": {"command": "cat >> told", "on": "proposed"}})
+    yard.config["repos"]["app"]["land"] = "pr"
+    yard.save()
+    yard.add("a", "touch a")
+    yard.add("b", "cp a b", after=["a"])
+    said, pull = yard.cli("run").stdout, yard.client.get("a").pull_request
+    assert (pull.url in said, "treeyard up" in said, pull.url in (yard.folder / "told").read_text()) == (
+        True,
+    ) * 3
+    yard.site.merge(pull.number)
+    assert [task["state"] for task in yard.json("run")] == ["landed", "proposed"]
+
+    yard.client.tell("b", "Anything")
+    yard.config["agents"]["script"]["command"] = "false"
+    yard.save()
+    yard.cli("run", status=1)
+    (notice,) = yard.site.comments(yard.client.get("b").pull_request.number)
+    assert "agent_failed" in notice.text

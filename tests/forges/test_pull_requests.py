@@ -465,3 +465,27 @@ def test_the_requests_of_a_poll_do_not_grow_with_200_open_pull_requests(make):
     pr.site.comment(numbers["treeyard/t199"], "Change it")
     requests_of_a_poll()
     assert pr.client.get("t199").reason.code == "reviewed"
+
+
+@one_forge
+def test_the_targets_merge_is_a_commit_of_its_own_and_every_commit_is_signed_off(make):
+    pr = make(repo={"commit": {"sign_off": True}})
+    pr.propose()
+    first, target = pr.head(), pr.site.push("main", {"other.txt": "x"})
+    pr.client.tell("a", "Say two")
+    pr.next_round("echo two > a.txt")
+    pr.until("a", "proposed")
+    assert git(pr.site.bare, "log", "-1", "--format=%P", f"{pr.head()}^").split() == [first, target]
+    assert git(pr.site.bare, "diff", "--name-only", f"{pr.head()}^", pr.head()) == "a.txt"
+    assert git(pr.site.bare, "log", "--format=%B", pr.head(), f"^{target}").count("Signed-off-by") == 3
+
+
+@one_forge
+def test_a_pull_request_that_leads_elsewhere_is_never_merged_and_lands_nothing(make):
+    pr = make(forge={"merge": True, "poll": 0.5})
+    number = pr.propose()
+    pr.site.push("release", {"other.txt": "x"})
+    pr.site.items[number].base = "release"
+    assert "release" in pr.until("a", "proposed", "awaiting_merge").reason.message
+    pr.site.merge(number)
+    assert "merged into release" in pr.until("a", "cancelled").reason.message

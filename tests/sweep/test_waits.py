@@ -49,7 +49,7 @@ def test_a_target_that_outruns_the_gates_is_named_until_a_train_lands(harness):
 
     assert blocks == [None, None, "target_busy"]
     assert harness.state("one") == ("merging", "target_busy")
-    assert 'land = "branch"' in harness.block.message
+    assert 'land = "pr"' in harness.block.message
     harness.sweep()
     assert (harness.landed(), harness.block) == (["one"], None)
 

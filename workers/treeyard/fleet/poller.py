@@ -7,8 +7,7 @@ from contextlib import suppress
 
 import structlog
 
-from treeyard.base.current_job import CurrentJob, working_for
-from treeyard.base.faults import Stopped, unexpected
+from treeyard.base.faults import unexpected
 from treeyard.fleet.announce import served_repos
 from treeyard.fleet.named_threads import keep_threads
 from treeyard.forges import open_forge
@@ -36,11 +35,13 @@ def poll_forges(live: LiveConfig, url: str, parent: int) -> None:
 
     def serve(name: str, leaving: threading.Event) -> None:
         poller = Poller(name, client)
-        with working_for(CurrentJob(leaving)), suppress(Stopped):
-            while not leaving.is_set() and name in repos_on_forges(settings := live.settings):
-                with suppress(RedisUnreachable):
-                    poller.poll_if_due(settings)
-                leaving.wait(min(_TICK, _interval(settings, name)))
+        # It looks for news once more as it leaves, since `run` stops it as soon as a task has failed.
+        last = False
+        while not last and name in repos_on_forges(settings := live.settings):
+            last = leaving.is_set()
+            with suppress(RedisUnreachable):
+                poller.poll_if_due(settings)
+            leaving.wait(min(_TICK, _interval(settings, name)))
         with suppress(LeaseLost, RedisUnreachable):
             poller.turn(live.settings).give_up()
 
@@ -71,7 +72,7 @@ class Poller:
             try:
                 turn.keep()
                 watcher.look(Poll(settings, self._name, forge, self._client, turn))
-            except (LeaseLost, RedisUnreachable, Stopped):
+            except (LeaseLost, RedisUnreachable):
                 raise
             except TreeyardError as fault:
                 block = block or (fault.code, fault.message)

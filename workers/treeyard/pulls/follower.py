@@ -4,8 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from treeyard.base.current_job import current_job
-from treeyard.base.faults import Stopped, Transient
+from treeyard.base.faults import Transient
 from treeyard.forges.faults import ForgeFault, Refused
 from treeyard.forges.poll import Poll
 from treeyard.forges.protocol import PullRequest
@@ -106,8 +105,6 @@ class PullFollower:
 @contextmanager
 def _working_on(look: Look, task: Followed) -> Iterator[None]:
     """A fault that concerns one pull request is shown on its task, and holds up no other."""
-    if current_job().stop.is_set():
-        raise Stopped
     look.poll.turn.keep()
     try:
         yield
@@ -162,7 +159,7 @@ def _hear_review(look: Look, task: Followed, pull: PullRequest, memory: Memory) 
         return False
     # A review is read in several requests, and may have been submitted between two of them.
     memory.read_again_at = 0
-    current_job().stop.wait(min(1, look.config.poll))
+    time.sleep(min(1, look.config.poll))
     feedback, held = reviews.feedback_for(reviews.unheard(look.forge.remarks(pull.number), task.remarks))
     if not held:
         return False

@@ -91,6 +91,8 @@ local function close(t, state, reason)
   R('ZADD', key('ended'), NOW, t.id)
   R('ZADD', key('logged'), NOW, t.id)
   free_paths(t)
+  -- Its pull request is to be closed, or told of the failure.
+  if t.head and state ~= 'landed' then R('HSET', key('forge', t.repo), 'stirred', 1) end
   count('tasks_finished|repo=' .. (t.repo or '') .. '|outcome=' .. state)
   if state == 'failed' then count('task_failures|repo=' .. (t.repo or '') .. '|reason=' .. reason.code) end
 end

@@ -110,7 +110,7 @@ def closing_lines(tasks: Sequence[Task]) -> Iterator[str]:
     yield tally(tasks)
     if any(task.state in ("queued", "merging") for task in rest):
         yield "Nothing is lost. Once the cause is dealt with, `treeyard run` goes on."
-    elif any(task.state == "proposed" for task in rest):
+    if any(task.state == "proposed" for task in rest):
         yield "Checks and reviews are followed while `treeyard up` runs. `treeyard run` catches up with them once."
 
 
