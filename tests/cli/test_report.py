@@ -133,3 +133,24 @@ def test_a_question_is_not_offered_the_gates(fleet):
     worked_on(fleet, "a", ask=True).fail("bad_change", "Git cannot take it.")
     (cause,) = fleet.client.report().failed
     assert [step.verb for step in cause.tasks[0].next] == ["tell", "shell"]
+
+
+def test_a_task_with_no_files_is_not_offered_a_shell(fleet):
+    fleet.add("a", agent="paid")
+    fleet.claim().fail("out_of_scope", "It went too far.")
+    (cause,) = fleet.client.report().failed
+    assert [step.verb for step in cause.tasks[0].next] == ["tell"]
+
+
+def test_tasks_that_fell_with_another_come_last_however_many_they_are(fleet):
+    claim = worked_on(fleet, "a")
+    for name in "bc":
+        fleet.add(name, agent="paid", after=["a"])
+    claim.fail("timeout", "Too slow.")
+    assert [cause.code for cause in fleet.client.report().failed] == ["timeout", "dependency_failed"]
+
+
+def test_what_landed_long_ago_is_not_an_earlier_failure(night):
+    age(night, "good", 13)
+    report = night.client.report()
+    assert (report.landed, report.earlier_failed) == ([], 1)

@@ -204,3 +204,43 @@ def test_a_bad_destination_is_refused_by_name(treeyard, config, keys, said):
     error = treeyard("enqueue", "x").err
     assert "notify.team" in error
     assert said in error
+
+
+def test_a_host_that_lost_its_turn_cannot_put_back_an_older_place(fleet):
+    slow, other = (Destination(fleet.store, "team", host) for host in ("slow", "other"))
+    slow.take(0)
+    other.take(0)
+    other.save("newer", 0, None, None)
+    assert slow.save("older", 25, None, None) is None
+    assert other.take(25).progress == "newer"
+
+
+def test_a_failing_command_does_not_show_a_secret_in_status(fleet, send, monkeypatch):
+    monkeypatch.setenv("CHAT_KEY", "a-very-secret-key")
+    fail(fleet, "a")
+    send(command='echo "refused $CHAT_KEY" >&2; exit 1')
+    (blocker,) = fleet.client.status().blockers
+    assert "refused" in blocker.message
+    assert "a-very-secret-key" not in blocker.message
+
+
+def test_a_receiver_can_put_a_message_off_for_an_hour_at_most(fleet, send, receiver):
+    fail(fleet, "a")
+    receiver.status, receiver.headers = 429, {"Retry-After": "999999"}
+    send()
+    receiver.status = 200
+    send(later=3601)
+    assert receiver.events() == [("a", "failed")]
+
+
+def test_held_failures_are_tried_again_as_the_same_message(fleet, send, receiver):
+    for name in "abcde":
+        fail(fleet, name)
+    send()
+    receiver.status = 500
+    send(later=11)
+    fail(fleet, "late")
+    receiver.status = 200
+    send(later=2)
+    assert receiver.tried[3] == receiver.taken[3]
+    assert [name for name, _ in receiver.events()] == [*"abcde", "late"]

@@ -162,3 +162,7 @@ def test_a_prompt_may_look_a_little_like_front_matter(text):
 @pytest.mark.parametrize(("heading", "title"), [("## Fix it ## ", "Fix it"), ("# Use C#", "Use C#")])
 def test_a_headings_closing_marks_are_not_in_the_title(heading, title):
     assert [contract.subject for contract in load(f"{heading}\nDo it", "a.md")] == [title]
+
+
+def test_a_title_in_the_front_matter_wins_over_the_heading():
+    assert [contract.subject for contract in load("---\ntitle: Mine\n---\n# Other", "a.md")] == ["Mine"]

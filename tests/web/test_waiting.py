@@ -72,3 +72,13 @@ def test_a_pull_request_that_waits_to_be_merged_needs_a_person(http, fleet):
     waits = {"state": "proposed", "code": "awaiting_merge", "message": "It waits to be merged."}
     fleet.store.redis.hset("treeyard:task:a", mapping=waits)
     assert http.get("/v1/tasks/a?wait=1h", timeout=5).json()["reason"]["code"] == "awaiting_merge"
+
+
+def test_a_pause_does_not_end_a_wait(http, fleet):
+    fleet.add("a")
+    fleet.client.pause()
+    with ThreadPoolExecutor() as pool:
+        waited = pool.submit(http.get, "/v1/tasks/a?wait=1m")
+        until(lambda: waited.done() or fleet.store.redis.info("clients")["blocked_clients"])
+        fleet.client.cancel("a")
+        assert waited.result().json()["state"] == "cancelled"
