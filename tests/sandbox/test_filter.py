@@ -69,6 +69,35 @@ def test_another_site_at_an_allowed_hosts_address_is_refused(internet, tmp_path)
     assert "did not name the site" in ran.exit.unreachable[0]
 
 
+@pytest.mark.slow
+@on_a_made_up_host
+def test_what_starts_like_ssh_reaches_an_ssh_server_but_no_web_server(internet, tmp_path):
+    internet.site(GOOD)
+    harness = filtered(tmp_path, GOOD)
+    request = f"SSH-2.0-x / HTTP/1.1\r\nHost: {EVIL}\r\n\r\n".encode()
+    assert harness.says(exchange(GOOD, 80, request)) == "reset"
+
+    def greet():
+        with server.accept()[0] as client:
+            client.sendall(b"SSH-2.0-theirs ")
+            client.sendall(client.recv(99))
+
+    with socket.create_server((SHARED, 443)) as server:
+        threading.Thread(target=greet, daemon=True).start()
+        said = harness.says(exchange(GOOD, 443, b"SSH-2.0-ours"))
+    assert "SSH-2.0-theirs" in said
+    assert "SSH-2.0-ours" in said
+
+
+@pytest.mark.slow
+@on_a_made_up_host
+def test_an_address_that_was_only_learned_does_not_open_the_sites_behind_it(internet, tmp_path):
+    internet.site(EVIL)
+    script = f"{CURL} {SHARED}/hello; {CURL} -H 'Host: {EVIL}' {SHARED}/hello"
+    ran = filtered(tmp_path).run(script, registries=lambda: [SHARED])
+    assert (ran.exit.refused, internet.requests) == ((Refusal(EVIL, 80),), [(SHARED, "/hello")])
+
+
 @on_a_made_up_host
 def test_a_name_is_resolved_once_and_a_private_answer_needs_the_very_name_listed(internet, tmp_path):
     internet.site("mirror.corp.example", "any.good.example", "learned.example", address="127.0.0.1")

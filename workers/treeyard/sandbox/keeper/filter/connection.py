@@ -19,6 +19,8 @@ _REQUEST_LINE = re.compile(rb"[A-Z]+ \S+ HTTP/1\.[01]\r?\n")
 _TLS, _SSH = b"\x16", b"SSH-2.0-"
 _SILENCE_MS = 1000
 """After this long, a command that has said nothing is taken to wait for the server to speak first."""
+_GREETING_MS = 8000
+"""A port that serves both the web and SSH first waits a few seconds for the client."""
 
 
 class Connection:
@@ -54,7 +56,10 @@ class Connection:
         else:
             # Such programs know of no proxy on the host either, so that is only the last resort.
             found = self._server or self._dialer.addresses(self._host, self._port)
-            join(client, self._connect(None if found else "https"))
+            server = self._connect(None if found else "https")
+            if web:
+                _expect_ssh(server)
+            join(client, server)
 
     def _opening(self, client: socket.socket) -> bytes:
         """The command's first bytes, left unread. Empty if the server is to speak first."""
@@ -94,7 +99,9 @@ class Connection:
 
     def _check_site(self, site: str) -> None:
         site = site.lower().removesuffix(".")
-        if site == self._host or address_in(self._host):
+        if site == self._host:
+            return
+        if address_in(self._host) and (not site or self._rules.opens_wholly(self._host, self._port)):
             return
         if not is_name(site):
             raise OSError("the command did not name the site that it wanted")
@@ -115,6 +122,14 @@ class Connection:
             self._server = self._open.enter_context(server)
             self._reports.reached(self._host, self._port)
         return self._server
+
+
+def _expect_ssh(server: socket.socket) -> None:
+    """A web server would take `SSH-2.0-x` for a request's method, and serve whichever site is named after it."""
+    events = select.poll()
+    events.register(server, select.POLLIN)
+    if not events.poll(_GREETING_MS) or server.recv(4, socket.MSG_PEEK | socket.MSG_WAITALL) != _SSH[:4]:
+        raise OSError("the command spoke SSH, and the server did not")
 
 
 class _Denied(OSError):

@@ -57,6 +57,10 @@ class Rules:
         if not (self._internet or self._listed.has(host, port) or self._learned.has(host, port)):
             raise Refused(host, port, "unlisted")
 
+    def opens_wholly(self, address: str, port: int) -> bool:
+        """Whether every site at this address may be asked for. One that was only learned may be a shared front."""
+        return self._internet or self._listed.has(address, port)
+
     def usable(self, host: str, port: int, addresses: list[str]) -> list[str]:
         """Those of a host's addresses that may be dialled. Anyone may have made a name under a wildcard."""
         named = self._listed.has(host, port, wildcards=False)
