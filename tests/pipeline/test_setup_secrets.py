@@ -87,6 +87,18 @@ def test_with_no_overlay_the_targets_outputs_are_copied_and_setup_never_runs_amo
     assert (host.setups, b"mine" in host.output) == (1, False)
 
 
+def test_warm_which_runs_code_that_nobody_approved_finds_nothing_that_setup_wrote_down(tmp_path, monkeypatch):
+    monkeypatch.setenv("NPM_TOKEN", TOKEN)
+    places = "~/.npmrc ~/token deps/token other.sh $TMPDIR/token"
+    setup = f"mkdir deps; touch deps/kept; echo $NPM_TOKEN | tee {places}; git config our.token $NPM_TOKEN"
+    look = f"cat {places} | grep -c npm_Z; git config our.token | grep -c npm_Z"
+    warm = f"git rev-parse HEAD && touch $TMPDIR/a && cp deps/kept deps/built; ({look}) > deps/found; true"
+    host = WorkspaceHarness(tmp_path, FILES, setup=setup, warm=warm, setup_env=["NPM_TOKEN"])
+    with host.claim() as workspace:
+        assert sh(workspace, "cat deps/built deps/found").split() == ["0", "0"]
+    assert b"setup changed 1 tracked file" in host.output
+
+
 @pytest.mark.slow
 def test_a_module_that_a_git_filter_could_import_waits_for_a_person(make_inline_yard):
     yard = make_inline_yard()

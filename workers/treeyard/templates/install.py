@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from treeyard.base.excerpt import Excerpt
@@ -85,8 +86,11 @@ def install(
     except (WorkFailed, MustWait):
         undo_unfinished_setup(workspace)
         raise
+    has_met_secrets = secrets and context.setup_secrets and not earlier
+    altered = _clear_for_warm(workspace) if has_met_secrets and context.repo.warm else ()
     warm = _warm(workspace, output, of_target)
     left = snapshot.restore_snapshot(workspace)
+    left = replace(left, altered=tuple(dict.fromkeys((*altered, *left.altered))))
     if left.altered:
         note = (
             f"setup changed {len(left.altered)} tracked file(s), such as {left.altered[0]!r}; that is undone"
@@ -136,13 +140,8 @@ def _prepare(workspace: Workspace, earlier: Template | None) -> float:
     """Give `setup` a HOME, TMPDIR and git directory of its own, since it may leave credentials in any."""
     context, folder = workspace.context, workspace.root / PRIVATE
     throw_away(context.home, folder)
-    for name in ("home", "tmp"):
-        (folder / name).mkdir(parents=True)
-    copy(workspace.root, folder, ["git"])
-    # Git reads again each file that is as new as the index, which would make an input of every file.
-    later = time.time() + 2
-    if os.path.lexists(folder / "git" / "index"):
-        os.utime(folder / "git" / "index", (later, later), follow_symlinks=False)
+    (folder / "home").mkdir(parents=True)
+    _make_git_and_tmp(workspace)
     if earlier:
         copy(earlier.home, folder / "home", earlier.manifest.home_paths)
         return earlier.manifest.downloads_since
@@ -153,6 +152,27 @@ def _prepare(workspace: Workspace, earlier: Template | None) -> float:
             copy(donor.home, folder / "home", downloads_in(donor.home))
             return since
     return time.time()
+
+
+def _make_git_and_tmp(workspace: Workspace) -> None:
+    folder = workspace.root / PRIVATE
+    (folder / "tmp").mkdir()
+    copy(workspace.root, folder, ["git"])
+    # Git reads again each file that is as new as the index, which would make an input of every file.
+    later = time.time() + 2
+    if os.path.lexists(folder / "git" / "index"):
+        os.utime(folder / "git" / "index", (later, later), follow_symlinks=False)
+
+
+def _clear_for_warm(workspace: Workspace) -> tuple[str, ...]:
+    """`warm` builds the sources, which land unapproved. So it must not find a secret that `setup` wrote down.
+
+    Returns the tracked files that were put back.
+    """
+    left = snapshot.restore_snapshot(workspace)
+    _scrub(workspace, left.paths)
+    _make_git_and_tmp(workspace)
+    return left.altered
 
 
 def _warm(workspace: Workspace, output: Output, of_target: bool) -> bool:
