@@ -5,6 +5,7 @@ from functools import partial
 
 from treeyard.base.faults import Transient
 from treeyard.gates.links import links_made_to_leave
+from treeyard.gates.new_registries import why_registries_need_review
 from treeyard.gates.review import why_review
 from treeyard.gates.scope import paths_outside
 from treeyard.git.landed_commit import Committer
@@ -25,6 +26,7 @@ def push_candidate(attempt: Attempt, gated: Gated) -> Candidate:
     commit = _offer(attempt, gated.candidate)
     links = links_made_to_leave(quarantine.git, journal.onto, gated.tree, gated.own)
     privileged = attempt.privileged.why_review(claim.contract, gated.changes, gated.own)
+    privileged += why_registries_need_review(attempt.context, quarantine.git, gated.tree, gated.own)
     privileged += [_UNGATED] * gated.ungated
     if review := why_review(attempt.context.repo, claim.contract, gated.own, links, privileged):
         attempt.collector.note_what_gates_left(journal.onto)

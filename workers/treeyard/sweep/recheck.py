@@ -6,6 +6,7 @@ It may have been made before the config was tightened, on a host with looser rul
 from collections.abc import Sequence
 
 from treeyard.gates.links import links_made_to_leave
+from treeyard.gates.new_registries import why_registries_need_review
 from treeyard.gates.privileged import PrivilegedCode
 from treeyard.gates.review import why_review
 from treeyard.gates.scope import protected_paths, protected_patterns
@@ -76,6 +77,7 @@ class RuleCheck:
             return False
         links = links_made_to_leave(git, base, candidate, own)
         privileged = self._privileged.why_review(task.contract, changes, own)
+        privileged += why_registries_need_review(sweeper.context, git, candidate, own)
         if why := why_review(sweeper.context.repo, task.contract, own, links, privileged):
             sweeper.note(task.id, f"It now needs approval. {why}")
             sweeper.claim.hold_for_review(task, why)

@@ -1,11 +1,12 @@
 """The package registries of a repo, as this host has learned them. A filtered network allows these.
 
-Everything here comes from the operator or from the target. Nothing that a task wrote has a say until it lands.
+Everything here comes from the operator or from the target. Nothing that a task wrote has a say until it lands,
+and a change that would add a host waits for a person before that.
 """
 
 import hashlib
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +17,7 @@ from treeyard.ecosystems.known import is_input
 from treeyard.ecosystems.registries import DEFAULTS, download_urls, is_the_projects, names_registries
 from treeyard.git.mirror import TARGET_REF
 from treeyard.git.objects import read_objects
-from treeyard.git.repository import split_nul
+from treeyard.git.repository import Repository, split_nul
 from treeyard.sandbox.uploads import may_take_uploads
 from treeyard.settings.hosts import entry_of_url, place_of
 from treeyard.workspace.context import RepoContext
@@ -62,8 +63,23 @@ class UsedBySetup(Stored):
 
 def registries_of(context: RepoContext) -> list[Registry]:
     """Empty unless the network is filtered."""
+    return _once_each(_all(context, lambda: _in_lockfiles(context)))
+
+
+def registries_with(
+    context: RepoContext, git: Repository, tree: str, paths: Collection[str]
+) -> list[Registry]:
+    """What they would be, if the target had these paths as `tree` has them."""
+    files = {
+        path: facts for path, facts in _inputs(context.mirror.git, TARGET_REF).items() if path not in paths
+    }
+    files |= {path: facts for path, facts in _inputs(git, tree).items() if path in paths}
+    return _once_each(_all(context, lambda: _read(git, dict(sorted(files.items())))))
+
+
+def _once_each(registries: Iterable[Registry]) -> list[Registry]:
     found: dict[str, Registry] = {}
-    for registry in _all(context):
+    for registry in registries:
         found.setdefault(registry.host, registry)
     return list(found.values())
 
@@ -88,14 +104,14 @@ def note_setup(context: RepoContext, reached: Iterable[str]) -> None:
         )
 
 
-def _all(context: RepoContext) -> Iterator[Registry]:
+def _all(context: RepoContext, in_lockfiles: Callable[[], InLockfiles]) -> Iterator[Registry]:
     if not (mirrors := context.sandbox.mirrors):
         return
     for host, setting in mirrors.hosts.items():
         yield Registry(host, setting)
     for host, setting in mirrors.offered.items():
         yield Registry(host, setting, allowed=False)
-    locked, used = _in_lockfiles(context), _used_by_setup(context) or UsedBySetup()
+    locked, used = in_lockfiles(), _used_by_setup(context) or UsedBySetup()
     learned = dict.fromkeys(used.hosts, "setup on the target") | locked.hosts
     for default in DEFAULTS:
         # One host of a registry may send the tool on to the other.
@@ -120,18 +136,23 @@ def _in_lockfiles(context: RepoContext) -> InLockfiles:
     commit = git.attempt("rev-parse", "--verify", "--quiet", TARGET_REF).text
     if commit in ("", known.commit):
         return known
-    rows = (row.partition("\t") for row in split_nul(git("ls-tree", "-r", "-l", "-z", commit).stdout))
-    files = {path: facts.split() for facts, _, path in rows if is_input(path) and is_the_projects(path)}
+    files = _inputs(git, commit)
     blobs = hashlib.sha256(ascii(files).encode()).hexdigest()
     if blobs != known.blobs:
-        known = _read(context, files).but(blobs=blobs)
+        known = _read(git, files).but(blobs=blobs)
     with suppress(OSError):
         known.but(commit=commit).save(file)
     return known
 
 
-def _read(context: RepoContext, files: dict[str, list[str]]) -> InLockfiles:
-    """`files` has the mode, kind, object and size of each. Those nearest the root are read first."""
+def _inputs(git: Repository, tree: str) -> dict[str, list[str]]:
+    """With the mode, kind, object and size of each."""
+    rows = (row.partition("\t") for row in split_nul(git("ls-tree", "-r", "-l", "-z", tree).stdout))
+    return {path: facts.split() for facts, _, path in rows if is_input(path) and is_the_projects(path)}
+
+
+def _read(git: Repository, files: dict[str, list[str]]) -> InLockfiles:
+    """Those nearest the root are read first."""
     chosen: dict[str, str] = {}
     room = _MOST_BYTES
     for path in sorted(filter(names_registries, files), key=lambda path: path.count("/"))[:_MOST_FILES]:
@@ -140,7 +161,7 @@ def _read(context: RepoContext, files: dict[str, list[str]]) -> InLockfiles:
             chosen[path], room = blob, room - int(size)
     hosts: dict[str, str] = {}
     forges = set()
-    for path, content in zip(chosen, read_objects(context.mirror.git, [*chosen.values()]), strict=True):
+    for path, content in zip(chosen, read_objects(git, [*chosen.values()]), strict=True):
         sites = {
             ("/".join(url.split("/", 3)[:3]), _is_of_git(url)) for url in download_urls(path, content or b"")
         }
