@@ -87,6 +87,19 @@ def test_with_no_overlay_the_targets_outputs_are_copied_and_setup_never_runs_amo
     assert (host.setups, b"mine" in host.output) == (1, False)
 
 
+def test_a_template_of_downloads_alone_brings_no_secrets_to_an_agents_files(tmp_path, monkeypatch):
+    monkeypatch.setenv("NPM_TOKEN", TOKEN)
+    setup = "mkdir -p deps; test ! -e mine.sh || . ./mine.sh"
+    host = WorkspaceHarness(tmp_path, FILES, setup=setup, setup_env=["NPM_TOKEN"])
+    # As when the shared template is evicted, or a tag arrives, just after it is built.
+    monkeypatch.setattr("treeyard.templates.seed.build_unless_built", lambda *_: None)
+    with host.claim() as workspace:
+        sh(workspace, writing("mine.sh", 'echo "mine has [${NPM_TOKEN:+token}]"'))
+        note_eviction(workspace.root)
+        seed(workspace, host.target, host.output.extend, trusted=True)
+    assert b"mine has []" in host.output
+
+
 def test_warm_which_runs_code_that_nobody_approved_finds_nothing_that_setup_wrote_down(tmp_path, monkeypatch):
     monkeypatch.setenv("NPM_TOKEN", TOKEN)
     places = "~/.npmrc ~/token deps/token other.sh $TMPDIR/token"

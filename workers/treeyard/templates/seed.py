@@ -181,7 +181,6 @@ def _seed_anew(request: SeedRequest, seeded: SeedRecord, target: str | None) -> 
     method = _method_for(workspace)
     template = _shared_template(request, target) if method != "setup" else None
     why = _why(method, template)
-    # That happens only without a sandbox, where a command can read the worker's environment anyway.
     if unmovable := bool(template and not template.manifest.movable):
         template = None
     seeded, earlier = seeded.but(method="none"), seeded.paths
@@ -198,7 +197,9 @@ def _seed_anew(request: SeedRequest, seeded: SeedRecord, target: str | None) -> 
             template, why = None, "the worktree has files of its own where the template's belong"
     if template is None:
         _learn_registries(request, target)
-        method, template = "setup", _install_here(request, as_on_target=unmovable)
+        # Only without a sandbox, where a command can read the worker's environment anyway.
+        as_on_target = unmovable and not workspace.context.sandbox.fixed_paths
+        method, template = "setup", _install_here(request, as_on_target=as_on_target)
     elif request.fresh and workspace.pristine:
         outputs.align_to(template, workspace.pristine)
     elif template.manifest.builds:
