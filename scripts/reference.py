@@ -11,6 +11,7 @@ from pydantic.fields import FieldInfo
 
 from treeyard.cli.app import COMMANDS, root_command
 from treeyard.settings import schema
+from treeyard.settings.checks import Checks
 from treeyard.settings.commit import CommitSettings
 from treeyard.settings.forge import ForgeSettings
 from treeyard.settings.notify import NotifySettings
@@ -107,6 +108,7 @@ _SECTIONS = {
     "Top level": schema.Settings,
     "`[repos.NAME]`": schema.RepoSettings,
     "A gate": schema.Gate,
+    "A `checks` gate": Checks,
     "`[repos.NAME.commit]`": CommitSettings,
     "`[repos.NAME.hooks]`": schema.Hooks,
     "`[repos.NAME.forge]`": ForgeSettings,

@@ -42,8 +42,8 @@ _CODES = {
     Trait.WAITS | Trait.CLEARS: "no_ports rate_limited template_busy workspace_busy",
     Trait.WAITS | Trait.NEEDS_PERSON: "bad_credentials host_refused",
     Trait.HOLDS: "awaiting_merge backlog checkout_blocked needs_approval no_workers push_unsettled redis_full",
-    Trait.HOLDS
-    | Trait.NEEDS_PERSON: "config_mismatch config_pending paused sandbox_unavailable unknown_agent unknown_repo",
+    Trait.HOLDS | Trait.NEEDS_PERSON: "check_missing config_mismatch config_pending paused "
+    "sandbox_unavailable unknown_agent unknown_repo",
     Trait.WAITS | Trait.HOLDS | Trait.CLEARS: "forge_limited forge_unreachable",
     Trait.WAITS | Trait.HOLDS | Trait.NEEDS_PERSON: "forge_denied forge_refused signing_failed",
     Trait.HOLDS | Trait.CLEARS: "mirror_busy target_busy",

@@ -116,6 +116,10 @@ class SweepClaim:
         """Which tasks wait for which other to land first."""
         self._send("sweep_report", giving_way=dict(rivals))
 
+    def lift_block(self, codes: Sequence[str]) -> None:
+        """Stop showing the block, if it has one of these codes."""
+        self._send("sweep_report", lift=list(codes))
+
     def show_wait(self, why: tuple[str, str] | None) -> None:
         """Say what blocks this turn of the sweep, as a code and a message, or that nothing does."""
         self._send("show_wait", reason=why and reason(*why))

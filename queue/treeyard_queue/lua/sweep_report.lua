@@ -8,10 +8,11 @@ local function lift(codes)
   if set_of(codes)[cjson.decode(R('HGET', sweep, 'block') or '{}').code] then R('HDEL', sweep, 'block') end
 end
 
+if A.lift then lift(A.lift) end
 if A.train then R('HSET', sweep, 'train', cjson.encode(A.train)) end
 for _, car in ipairs(A.train or {}) do
   if car.state == 'gating' then
-    lift({ 'remote_unreachable', 'unknown_branch', 'history_unknown', 'config_mismatch', 'config_pending' })
+    lift({ 'remote_unreachable', 'unknown_branch', 'history_unknown', 'config_mismatch', 'config_pending', 'signing_failed' })
     break
   end
 end

@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
-from treeyard.gates.protocol import GateRunner
+from treeyard.gates.protocol import AnyGate
 from treeyard_queue.store import Store
 
 
-def pass_name(gates: Sequence[GateRunner], target: str) -> str:
+def pass_name(gates: Sequence[AnyGate], target: str) -> str:
     """A gate may check only what differs from the target, so its pass lets a commit land on no other."""
     return f"{'+'.join(gate.fingerprint for gate in gates)} on {target}"
 
 
-def record_pass(store: Store, repo: str, commit: str, gates: Sequence[GateRunner], target: str) -> None:
+def record_pass(store: Store, repo: str, commit: str, gates: Sequence[AnyGate], target: str) -> None:
     """Each gate's own pass is recorded too, for when the commit has become the target."""
     store.record_green(repo, commit, [pass_name(gates, target), *(gate.fingerprint for gate in gates)])

@@ -1,10 +1,11 @@
-"""Changes that would run with more than a task's rights: beside the secrets of `setup`, or on the host."""
+"""Changes that would run with more than a task's rights: beside the secrets of `setup`, on the host or in CI."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from treeyard.base.lease_guard import LeaseGuard
+from treeyard.gates.ci_files import CiFiles
 from treeyard.gates.imports import import_folders, new_modules
 from treeyard.gates.scope import import_folders_on_host
 from treeyard.git.objects import PathChange
@@ -37,6 +38,9 @@ class PrivilegedCode:
             reasons.append(
                 f"It adds modules that a hook or git filter could import: {', '.join(paths[:10])}."
             )
+        goes_to_ci = self.context.repo.checks_gates or self.context.repo.land == "pr"
+        if goes_to_ci and own and (paths := self._ci_files.among(change.path for change in own)):
+            reasons.append(f"It changes what CI runs: {', '.join(paths[:10])}.")
         return reasons
 
     def in_setup(self, contract: Contract | None, changes: Sequence[PathChange]) -> list[str]:
@@ -52,6 +56,10 @@ class PrivilegedCode:
     @cached_property
     def _inputs(self) -> TargetInputs:
         return inputs_on(self.context, self.target, self.guard)
+
+    @cached_property
+    def _ci_files(self) -> CiFiles:
+        return CiFiles(self.context.mirror.git, self.target)
 
     @cached_property
     def _host_folders(self) -> set[str]:

@@ -1,4 +1,4 @@
-"""What a kind of gate provides. `run.gates_of` makes one for each gate of a config."""
+"""What a kind of gate provides. `run.all_gates_of` makes one for each gate of a config."""
 
 from dataclasses import dataclass
 from typing import Protocol
@@ -32,7 +32,7 @@ class GateFailure:
         return f"{self.headline}\n\n$ {self.description}\n{self.output}"
 
 
-class GateRunner(Protocol):
+class AnyGate(Protocol):
     @property
     def name(self) -> str: ...
 
@@ -46,6 +46,10 @@ class GateRunner(Protocol):
 
     @property
     def retries(self) -> int: ...
+
+
+class GateRunner(AnyGate, Protocol):
+    """A gate that runs in a workspace."""
 
     def run(self, workspace: Workspace, commit: str, log: Output) -> GateFailure | None:
         """Judge `commit`, which the workspace holds, once. Raises a fault that is not the commit's."""

@@ -6,7 +6,8 @@ from treeyard.base.faults import WorkFailed
 from treeyard.base.lease_guard import LeaseGuard
 from treeyard.disk.meter import DiskLimit
 from treeyard.gates.command import CommandGate
-from treeyard.gates.protocol import GateFailure, GateRunner
+from treeyard.gates.forge_checks import ChecksGate
+from treeyard.gates.protocol import AnyGate, GateFailure, GateRunner
 from treeyard.sandbox import Output
 from treeyard.settings import RepoSettings
 from treeyard.templates.install import refused_in
@@ -36,9 +37,19 @@ class Verdict(Record):
 
 
 def gates_of(repo: RepoSettings, *, sweep: bool) -> list[GateRunner]:
-    """In the order in which they run. Only the sweep runs `sweep_gates`."""
-    configured = repo.gates | repo.sweep_gates if sweep else repo.gates
+    """The commands, in the order in which they run. Only the sweep runs `sweep_gates`."""
+    configured = repo.command_gates if sweep else repo.gates
     return [CommandGate(name, gate, repo) for name, gate in configured.items()]
+
+
+def all_gates_of(repo: RepoSettings) -> list[AnyGate]:
+    """CI comes last, so that it is given only commits that have passed the commands."""
+    in_ci = [ChecksGate(name, gate) for name, gate in repo.checks_gates.items()]
+    return [*gates_of(repo, sweep=True), *in_ci]
+
+
+def commands_among(gates: Sequence[AnyGate]) -> list[GateRunner]:
+    return [gate for gate in gates if isinstance(gate, CommandGate)]
 
 
 def run_gates(

@@ -10,8 +10,8 @@ from treeyard.base.lease_guard import LeaseGuard
 from treeyard.base.locks import wait_for_lock
 from treeyard.gates.diagnosis import advice
 from treeyard.gates.passes import has_passed
-from treeyard.gates.protocol import GateRunner
-from treeyard.gates.run import Verdict, gates_of
+from treeyard.gates.protocol import AnyGate
+from treeyard.gates.run import Verdict, all_gates_of
 from treeyard.workspace import RepoContext
 from treeyard_queue.limits import RED_MEMORY
 from treeyard_queue.store import Store
@@ -27,7 +27,7 @@ def target_failure(
     guard: LeaseGuard,
     commit: str,
     failed_gate: str | None,
-    judge: Callable[[Sequence[GateRunner]], Verdict],
+    judge: Callable[[Sequence[AnyGate]], Verdict],
     *,
     trust: Trust,
 ) -> str | None:
@@ -37,7 +37,7 @@ def target_failure(
     `trust` says which earlier passes make that needless: what broke since may lie outside the repo.
     The verdict is shared through Redis, and tasks of one host that ask at once wait for one run.
     """
-    gates = gates_of(context.repo, sweep=True)
+    gates = all_gates_of(context.repo)
     # A gate may need what an earlier one built, so the earlier ones run too.
     needed = gates[: [gate.name for gate in gates].index(failed_gate) + 1] if failed_gate else []
     asked = (needed[-1] if needed else gates[0]).fingerprint if gates else "setup"
@@ -71,7 +71,7 @@ def _passed_lately(store: Store, repo: str, commit: str, gate: str) -> bool:
     return any(store.verdict(repo, commit, _dated(gate, ago))[0] for ago in (0, 1))
 
 
-def _explained(context: RepoContext, commit: str, verdict: Verdict, gates: Sequence[GateRunner]) -> str:
+def _explained(context: RepoContext, commit: str, verdict: Verdict, gates: Sequence[AnyGate]) -> str:
     """The advice comes last, since `status` shows a long message's first line and its last ones."""
     summary, _, rest = verdict.report.partition("\n")
     target, output = f"{context.mirror.branch} at {commit[:10]}", rest[-1500:].strip()
@@ -83,7 +83,8 @@ def _explained(context: RepoContext, commit: str, verdict: Verdict, gates: Seque
         )
     # Where `setup` failed, a pass of any gate shows that it once worked.
     concerned = [gate for gate in gates if verdict.gate in (None, gate.name)]
-    if any(has_passed(context, gate.fingerprint) for gate in concerned):
+    in_ci = verdict.gate in context.repo.checks_gates
+    if in_ci or any(has_passed(context, gate.fingerprint) for gate in concerned):
         return (
             f"{context.mirror.branch} is red at {commit[:10]} with no task's change: {summary} Mend it, or enqueue "
             f"a contract with fixes_target; if the cause was outside the repo, run `treeyard resume`.\n{output}"

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from treeyard.git.authorship import split_trailers, with_trailers
-from treeyard.git.commit_text import ENDS_MESSAGE, disarmed, inert, sparing_keywords, visible
+from treeyard.git.commit_text import ENDS_MESSAGE, disarmed, inert, running_ci, sparing_keywords, visible
 from treeyard.git.landed import CONTRACT_TRAILER, TASK_TRAILER
 from treeyard.settings import RepoSettings
 from treeyard.settings.commit import PLACEHOLDER, placeholder_name
@@ -40,7 +40,9 @@ def message_of(task: Task, repo: RepoSettings, more_trailers: Sequence[str] = ()
         model = f" ({_one_line(task.model)})" if task.model else ""
         trailers.append(f"Treeyard-Agent: {disarmed(f'{task.agent}{model}')}")
     if task.commit_message:
-        return with_trailers(task.commit_message, [*trailers, *more_trailers])
+        # At the top of a train, it would keep CI from judging any of the tasks.
+        own = running_ci(task.commit_message) if repo.checks_gates else task.commit_message
+        return with_trailers(own, [*trailers, *more_trailers])
     text, asked_for = _filled(task, repo)
     return f"{text}\n\n" + "".join(
         f"{line}\n" for line in dict.fromkeys([*asked_for, *trailers, *more_trailers])

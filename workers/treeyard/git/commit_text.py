@@ -6,6 +6,8 @@ its messages, and acts on keywords anywhere. So each is spoilt wherever it stand
 
 import re
 
+from treeyard.settings.commit import SKIPS_CI
+
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
 # Some scripts, and emoji, need the two joiners. Beside ASCII they only hide something.
 _INVISIBLE = re.compile(
@@ -15,9 +17,6 @@ _INVISIBLE = re.compile(
 _KEY = r"(?:treeyard-\w+|[a-z-]{0,30}(?:ed|off)-by|on-behalf-of|change-id|skip-checks)(?=[ \t]*:)"
 _TRAILER = re.compile(_KEY, re.IGNORECASE)
 _TRAILER_LINE = re.compile(rf"^[^\w\n]{{0,20}}{_KEY}.*\n?", re.IGNORECASE | re.MULTILINE)
-SKIPS_CI = re.compile(
-    r"\[((?:skip[ _-]+[\w-]+|[\w-]{1,30}[ _-]+skip|no[ _-]ci))\]|\*\*\*(NO_CI)\*\*\*", re.IGNORECASE
-)
 _VERB = r"(?<![a-z])(?:(?:clos|resolv)(?:e[sd]?|ing)|fix(?:e[sd]|ing)?|(?:implement|reopen)(?:s|ed|ing)?)"
 # GitLab also closes the issues of Jira, whose keys look like the names of some standards.
 _ISSUE = (

@@ -26,5 +26,6 @@ def feedback_for(words: str) -> str:
     return (
         "Your change passed its gates, but the repo's remote refuses its commit, though it takes others. "
         f"It said:\n\n{words}\n\nChange the files so that the remote's rule is met. "
-        "The commit's subject is the task's title, which you cannot change."
+        "The commit's subject is the task's title, which you cannot change. Its body is the message of "
+        "your own commits, if you make any."
     )

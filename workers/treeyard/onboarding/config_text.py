@@ -29,6 +29,7 @@ def config_text(
     agents: Sequence[AgentSettings],
     machine: Capacity,
     origin: Origin | None = None,
+    commit: Sequence[str] = (),
 ) -> str:
     """With the `url` of `origin`, changes go there as pull requests."""
     on_forge = origin is not None and url == origin.url
@@ -59,6 +60,7 @@ def config_text(
         *([] if recipe.gates else ["# None was found, so changes land unchecked.", '# test = "make test"']),
         *(f"# Left out: {_escaped(line)[1:-1]}" for line in recipe.left_out),
         "",
+        *([f"[{repo}.commit]", *commit, ""] if commit else []),
         *(_forge_table(repo, origin, on_forge) if origin else []),
     ]
     # With one agent, no contract need name it.

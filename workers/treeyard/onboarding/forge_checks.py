@@ -102,6 +102,10 @@ def _protection(
     needs += ["signed commits"] * found.signed_commits
     facts = f"{branch} is {'protected' if found.protected else 'not protected'}"
     facts += f", and needs {', '.join(needs)}" if needs else ""
+    # A forge may sign the commit that it makes for a pull request, but not one that is pushed.
+    if found.signed_commits and not repo.commit.sign and repo.land in ("auto", "approve"):
+        fix = "Set sign = true in the repo's `commit` table."
+        return Check(title, "fail", f"{facts}. Treeyard's commits are not signed.", fix, "push_refused")
     if repo.land not in ("auto", "approve"):
         if forge.merge and not (found.approvals or found.required_checks) and found.can_push is not None:
             message = f"{facts}. With `merge = true`, a pull request may be merged before anyone has read it."
@@ -112,7 +116,7 @@ def _protection(
     if found.can_push is False:
         fix = 'Set land = "pr", or let the token\'s user push to it.'
         return Check(title, "fail", f"{facts}. The token's user may not push to it.", fix, "push_refused")
-    awaited = [name for gate in repo.sweep_gates.values() for name in getattr(gate, "checks", ())]
+    awaited = [name for gate in repo.checks_gates.values() for name in gate.checks]
     if skipped := [
         each for each in found.required_checks if not any(fnmatchcase(name, each) for name in awaited)
     ]:

@@ -42,7 +42,7 @@ def check_programs(workspace: Workspace) -> Iterator[Check]:
     wanted: dict[str, tuple[str, list[list[str]]]] = {}
     for number, step in enumerate(setup):
         wanted.setdefault(step[0], ("setup", setup[:number]))
-    for name, gate in (repo.gates | repo.sweep_gates).items():
+    for name, gate in repo.command_gates.items():
         steps = _steps(gate.command)
         for number, step in enumerate(steps):
             wanted.setdefault(step[0], (f"gate {name}", setup + steps[:number]))

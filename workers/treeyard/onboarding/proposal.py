@@ -9,6 +9,7 @@ from pathlib import Path
 from treeyard.agents import detect, diagnose
 from treeyard.ecosystems.known import is_input
 from treeyard.git.repository import Repository
+from treeyard.onboarding.commit_habits import NO_KEY, SIGNS_OFF, Habits, commit_keys, has_signing_key
 from treeyard.onboarding.commit_hooks.find import runners_of, with_hooks, with_what_they_call
 from treeyard.onboarding.committed import files_at
 from treeyard.onboarding.config_text import config_text
@@ -110,7 +111,11 @@ def propose(
             notes.append(
                 f"Set {origin.forge.token_variable} to a token of a user who may write to {origin.project}."
             )
-    text = config_text(name, url, branch, recipe, agents, Capacity.here(), origin)
+    habits = Habits.of(git, f"refs/heads/{branch}")
+    can_sign = habits.signed and has_signing_key(git)
+    notes += [SIGNS_OFF] * habits.sign_off + [NO_KEY] * (habits.signed and not can_sign)
+    commit = commit_keys(habits, can_sign=can_sign)
+    text = config_text(name, url, branch, recipe, agents, Capacity.here(), origin, commit)
     going = destination_of(repo)
     destination = f"{going.text} {going.advice or ''}".strip()
     if origin and not pull_requests:

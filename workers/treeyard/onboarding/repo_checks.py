@@ -11,6 +11,8 @@ from treeyard.gates.run import gates_of
 from treeyard.git.mirror import TARGET_REF, candidate_ref
 from treeyard.git.repository import Repository
 from treeyard.onboarding.check import Check
+from treeyard.onboarding.ci_checks import check_ci
+from treeyard.onboarding.commit_habits import check_commits
 from treeyard.onboarding.commit_hooks.find import runners_of, uncovered
 from treeyard.onboarding.committed import files_at
 from treeyard.onboarding.destination import destination_of
@@ -36,6 +38,8 @@ def check_repo(context: RepoContext, *, gates: bool, sandbox_works: bool) -> Ite
     yield _push(context)
     yield _destination(context)
     yield from _settings(context)
+    yield from check_commits(context, commit)
+    yield from check_ci(context, commit) if gates else ()
     yield from check_hook_programs(context)
     try:
         # With no `resources`, no hook runs.
@@ -100,7 +104,7 @@ def _settings(context: RepoContext) -> Iterator[Check]:
 
 
 def _commands(repo: RepoSettings) -> list[str]:
-    gates = (repo.gates | repo.sweep_gates).values()
+    gates = repo.command_gates.values()
     return [shown(command) for command in (repo.setup, *(gate.command for gate in gates)) if command]
 
 

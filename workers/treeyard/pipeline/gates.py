@@ -11,8 +11,8 @@ from treeyard.base.masking import mask
 from treeyard.disk.meter import DiskLimit
 from treeyard.gates.checks import check_change
 from treeyard.gates.log import GateLog
-from treeyard.gates.protocol import GateRunner
-from treeyard.gates.run import Verdict, gate_commit, gates_of, run_gates
+from treeyard.gates.protocol import AnyGate, GateRunner
+from treeyard.gates.run import Verdict, commands_among, gate_commit, gates_of, run_gates
 from treeyard.gates.target import Trust, reason_for, target_failure
 from treeyard.git.objects import PathChange, changes_between
 from treeyard.git.patch import bounded_patch
@@ -160,9 +160,9 @@ def _wait_if_target_is_red(attempt: Attempt, gate: str | None) -> None:
     context, onto = attempt.context, attempt.journal.onto
     claim, guard = attempt.claim, attempt.workspace.guard
 
-    def judge(gates: Sequence[GateRunner]) -> Verdict:
+    def judge(gates: Sequence[AnyGate]) -> Verdict:
         with GateLog(attempt.log, "target", onto, onto, []) as logs:
-            verdict = gate_commit(context, claim.store, guard, onto, onto, gates, logs)
+            verdict = gate_commit(context, claim.store, guard, onto, onto, commands_among(gates), logs)
             logs.conclude(None if verdict.green else verdict.summary, verdict.gate)
         return verdict
 

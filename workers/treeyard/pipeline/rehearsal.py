@@ -44,10 +44,14 @@ def rehearse(
 
 def _would_land_as_it_is(attempt: Attempt, candidate: str, changes: Sequence[PathChange]) -> bool:
     context, onto = attempt.context, attempt.journal.onto
-    # Only the sweep may run `sweep_gates`, and they may need what the others build, so it would run all again.
+    # Only the sweep runs the commands of `sweep_gates`. They may need what others build, so all would run again.
     # Content in Git LFS stays in the quarantine until it has passed.
     # What is added to a pull request's branch is another commit than one on the target.
-    if context.repo.sweep_gates or attempt.large_files.met or attempt.journal.built_on:
+    if (
+        context.repo.command_gates != context.repo.gates
+        or attempt.large_files.met
+        or attempt.journal.built_on
+    ):
         return False
     if not attempt.claim.is_first_in_line() or context.mirror.fetch_target() != onto:
         return False

@@ -8,6 +8,7 @@ from pathlib import Path
 from treeyard.base.tree import size_of
 from treeyard.git.mirror import Mirror, candidate_ref
 from treeyard.git.push import remote_refs
+from treeyard.git.staging import staging_prefix
 from treeyard.hooks.resource import PendingRelease
 from treeyard.pipeline.journal import JOURNAL, Journal
 from treeyard.purge.files import foreign_entries, own_entries
@@ -16,6 +17,7 @@ from treeyard.workspace.resources import awaiting_release, release_file
 from treeyard.workspace.workspace import RECORD, is_owned_by
 from treeyard_queue.client import Client
 from treeyard_queue.departure import hosts_using
+from treeyard_queue.staging import staging_of
 from treeyard_queue.task import ENDED, STATES, State, Task
 
 _UNFINISHED = [state for state in STATES if state not in ENDED]
@@ -58,6 +60,11 @@ class Ref:
     ref: str
     commit: str
     landed: bool = False
+    staging: bool = False
+
+    @property
+    def holds_work(self) -> bool:
+        return not (self.landed or self.staging)
 
 
 @dataclass
@@ -90,7 +97,7 @@ class Plan:
         return (
             {task.id for task in self.tasks}
             | {kept.path.parent.name for kept in self.workspaces}
-            | {ref.ref.removeprefix(candidate_ref("")) for ref in self.refs if not ref.landed}
+            | {ref.ref.removeprefix(candidate_ref("")) for ref in self.refs if ref.holds_work}
         )
 
 
@@ -107,6 +114,9 @@ def survey(settings: Settings, queues: Queues, step: Step) -> Plan:
     for name in {settings.repo_named(name).url: name for name in used}.values():
         with step():
             _add_refs(plan, settings, name, queues, alone)
+    for name in _repo_names(settings):
+        with step():
+            _add_staging(plan, settings, name, [queues.private, queues.shared if name in alone else None])
     _add_workspaces(plan, [entry for entry in own if entry.parent.name == "workspaces"], queues)
     for root in awaiting_release(home):
         with step():
@@ -171,6 +181,16 @@ def _add_refs(plan: Plan, settings: Settings, name: str, queues: Queues, alone: 
             plan.refs.append(Ref(name, prefix + task_id, commit, task.state in _ARRIVED))
         else:
             plan.kept_refs.append(Ref(name, prefix + task_id, commit))
+
+
+def _add_staging(plan: Plan, settings: Settings, name: str, owners: Sequence[Client | None]) -> None:
+    """What a killed sweep left. They hold nothing that the candidates do not."""
+    marks = {staging_of(client.store, name).mark for client in owners if client}
+    for mark in sorted(filter(None, marks)):
+        mirror = Mirror.of(settings.state, settings.repo_named(name))
+        _ = mirror.branch
+        found = remote_refs(mirror, staging_prefix(mark))
+        plan.refs += [Ref(name, ref, commit, staging=True) for ref, commit in found.items()]
 
 
 def _candidates(home: Path, task: Task) -> list[str | None]:

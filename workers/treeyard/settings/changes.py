@@ -112,6 +112,9 @@ def _only_tightens(old: RepoSettings, new: RepoSettings, *, sandboxed: bool) -> 
     before, after = old.gates | old.sweep_gates, new.gates | new.sweep_gates
     return (
         LandingRules.of(new).covers(LandingRules.of(old))
+        # A first `checks` gate would send agents' code to CI, which is outside the sandbox.
+        and (bool(old.checks_gates) or not new.checks_gates)
+        and before.keys() <= after.keys()
         and all(after[name].retries <= gate.retries for name, gate in before.items())
         and all(after[name].timeout <= gate.timeout for name, gate in before.items())
         # With no sandbox a gate is a command on the host, and so is the hook that a first branch would run.

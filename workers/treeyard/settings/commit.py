@@ -8,6 +8,9 @@ from treeyard_queue.model import Written, nearest
 
 PLACEHOLDER = re.compile(r"\{\{|\}\}|\{([^{}\n]*)\}|[{}]")
 """It also finds doubled braces, which stand for one, and stray ones."""
+SKIPS_CI = re.compile(
+    r"\[((?:skip[ _-]+[\w-]+|[\w-]{1,30}[ _-]+skip|no[ _-]ci))\]|\*\*\*(NO_CI)\*\*\*", re.IGNORECASE
+)
 _NAMES = ("title", "typed_title", "body", "id", "agent", "model")
 
 

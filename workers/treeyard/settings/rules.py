@@ -17,11 +17,12 @@ class LandingRules:
 
     @classmethod
     def of(cls, repo: RepoSettings) -> Self:
-        gates = (repo.gates | repo.sweep_gates).items()
+        gates = repo.command_gates.items()
         demands = {
             f"the {'staged ' * gate.staged}gate {name} ({_digest(shown(gate.command))})"
             for name, gate in gates
         }
+        demands |= {f"the check {name}" for gate in repo.checks_gates.values() for name in gate.checks}
         demands |= {f'land = "{repo.land}"'} - {'land = "auto"'}
         demands |= {f"commit.{key}" for key in ("sign", "sign_off") if getattr(repo.commit, key)}
         exceptions = {f"optional_filters {name}" for name in repo.optional_filters}

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
+    BeforeValidator,
     ByteSize,
     Field,
     PrivateAttr,
@@ -16,7 +17,8 @@ from pydantic import (
 )
 
 from treeyard.base.home import Home
-from treeyard.settings.commit import CommitSettings
+from treeyard.settings.checks import Checks, names_checks
+from treeyard.settings.commit import SKIPS_CI, CommitSettings
 from treeyard.settings.forge import ForgeSettings
 from treeyard.settings.homes import home_for
 from treeyard.settings.hosts import Host
@@ -40,7 +42,15 @@ class Gate(Written):
     @model_validator(mode="before")
     @classmethod
     def _bare_command(cls, data: Any) -> Any:
+        if names_checks(data):
+            raise ValueError("only the sweep can wait for CI's checks, so put this gate under sweep_gates")
         return data if isinstance(data, dict | cls) else {"command": data}
+
+
+def _either_kind(written: object) -> object:
+    """Left to pydantic, a mistake would be reported for both kinds."""
+    kind = Checks if names_checks(written) or isinstance(written, Checks) else Gate
+    return kind.model_validate(written)
 
 
 class Hooks(Written):
@@ -89,8 +99,8 @@ class RepoSettings(Written):
     """Most gate runs that the sweep has going at once."""
     gates: dict[Name, Gate]
     """The commands that a change must pass, in order. To have none, write an empty table."""
-    sweep_gates: dict[Name, Gate] = {}
-    """Slow checks that only the sweep runs, after `gates`."""
+    sweep_gates: dict[Name, Annotated[Gate | Checks, BeforeValidator(_either_kind)]] = {}
+    """Slow checks that only the sweep runs, after `gates`: commands, and then the forge's CI."""
     commit: CommitSettings = CommitSettings()
     hooks: Hooks = Hooks()
     forge: ForgeSettings | None = None
@@ -125,6 +135,27 @@ class RepoSettings(Written):
                 f"{min(twice)} is in both gates and sweep_gates; the sweep runs both, so keep one"
             )
         return self
+
+    @model_validator(mode="after")
+    def _ci_can_run(self) -> Self:
+        if self.checks_gates and not self.forge:
+            raise ValueError(
+                f"gate {min(self.checks_gates)} waits for checks, so the repo needs a forge table"
+            )
+        if self.checks_gates and (marker := SKIPS_CI.search(self.commit.template)):
+            raise ValueError(
+                f"{marker[0]} in commit.template would keep CI from running the checks of a gate"
+            )
+        return self
+
+    @property
+    def command_gates(self) -> dict[str, Gate]:
+        """All that the sweep runs in a workspace, in order."""
+        return self.gates | {name: gate for name, gate in self.sweep_gates.items() if isinstance(gate, Gate)}
+
+    @property
+    def checks_gates(self) -> dict[str, Checks]:
+        return {name: gate for name, gate in self.sweep_gates.items() if isinstance(gate, Checks)}
 
     @property
     def local_path(self) -> Path | None:

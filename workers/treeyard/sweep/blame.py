@@ -7,6 +7,7 @@ from treeyard.gates.run import Verdict
 from treeyard.gates.target import reason_for
 from treeyard.sweep import feedback
 from treeyard.sweep.gate_runs import GateRun, GateRuns
+from treeyard.sweep.merging import merge_onto
 from treeyard.sweep.sweeper import Blocked, Sweeper, TrainCar
 from treeyard_queue import Task
 
@@ -60,7 +61,11 @@ class Blame:
             return
         assert task.base
         assert task.candidate
-        run = self.runs.gate(TrainCar(task, task.base, task.candidate), task.base)
+        alone = TrainCar(task, task.base, task.candidate)
+        if self.sweeper.context.repo.checks_gates:
+            # CI may also judge a commit's message and signature, which the candidate does not have yet.
+            alone = next(merge_onto(self.sweeper, task.base, [task], {task.id: car.paths})).car or alone
+        run = self.runs.gate(alone, task.base)
         self.trials[task.id] = _Trial(car, verdict, run)
 
     @property

@@ -9,12 +9,17 @@ from typing import Self
 from treeyard.base.faults import Stopped
 from treeyard.base.lease_guard import LeaseGuard
 from treeyard.base.retries import retried
+from treeyard.gates.forge_checks import ChecksGate
 from treeyard.gates.landing_pass import pass_name, record_pass
 from treeyard.gates.log import GateLog
-from treeyard.gates.protocol import GateRunner
-from treeyard.gates.run import Verdict, gate_commit, gates_of
+from treeyard.gates.protocol import AnyGate
+from treeyard.gates.run import Logs, Verdict, all_gates_of, commands_among, gate_commit
 from treeyard.gates.target import target_failure
-from treeyard.sweep.sweeper import Sweeper, TrainCar
+from treeyard.sweep.ci_run import CiRun
+from treeyard.sweep.refusals import PushRefused
+from treeyard.sweep.staging import Staging, StagingRefused
+from treeyard.sweep.sweeper import Blocked, Sweeper, TrainCar
+from treeyard.workspace import RepoContext
 from treeyard.workspace.refusals import reporting_refusals
 from treeyard_queue import Task
 
@@ -38,8 +43,9 @@ class GateRuns:
         self._sweeper = sweeper
         self._pool = ThreadPoolExecutor(sweeper.context.repo.sweep_parallel)
         self._started: list[GateRun] = []
+        self._staging = Staging(sweeper)
         self._passed: set[str] = set()
-        self._gates = gates_of(sweeper.context.repo, sweep=True)
+        self._gates = all_gates_of(sweeper.context.repo)
         self._fingerprints = [gate.fingerprint for gate in self._gates]
 
     def __enter__(self) -> Self:
@@ -49,6 +55,7 @@ class GateRuns:
         for run in self._started:
             run.cancel()
         self._pool.shutdown()
+        self._staging.clear()
 
     def remembered(self, car: TrainCar) -> Verdict | None:
         """What an earlier run said of this very commit and target, so that a blocked sweep does not gate it again."""
@@ -92,7 +99,7 @@ class GateRuns:
         """
         sweeper, target = self._sweeper, self._sweeper.tip
 
-        def judge(gates: Sequence[GateRunner]) -> Verdict:
+        def judge(gates: Sequence[AnyGate]) -> Verdict:
             alone = TrainCar(task, target, target)
             verdict = self.result(self._submit(lambda guard: self._judge(alone, target, gates, guard)))
             if verdict.green and len(gates) == len(self._gates):
@@ -126,7 +133,7 @@ class GateRuns:
         self,
         car: TrainCar,
         target: str,
-        gates: Sequence[GateRunner],
+        gates: Sequence[AnyGate],
         guard: LeaseGuard,
         ahead: Sequence[TrainCar] = (),
     ) -> Verdict:
@@ -138,20 +145,51 @@ class GateRuns:
             others = f" and others ahead of it ({', '.join(held[:-1][-20:])})" if ahead else ""
             what = f"this change{others} on {target[:10]}" if held else "the target alone"
             log.note(f"The sweep gates {car.commit[:10]}: {what}.")
-            approved = (
-                car.parent == target and bool(car.task.approved) and car.task.approved == car.task.change
-            )
             try:
                 with GateLog(log, "sweep", car.commit, target, held) as logs:
-                    verdict = gate_commit(
-                        context, store, guard, car.commit, target, gates, logs, approved=approved
-                    )
+                    verdict = self._run_commands(context, car, target, gates, guard, logs)
+                    if verdict.green and (in_ci := [gate for gate in gates if isinstance(gate, ChecksGate)]):
+                        verdict = CiRun(self._sweeper, self._staging, guard, car.commit, target).judge(
+                            in_ci, logs
+                        )
                     logs.conclude(None if verdict.green else verdict.summary, verdict.gate)
+            except StagingRefused as refusal:
+                if not held:
+                    raise
+                # It may object to one commit, which is then found as after a refused landing.
+                tasks = [each.task for each in (*ahead, car)]
+                raise PushRefused(Blocked(refusal.code, refusal.message), tasks, refusal.words) from None
             except Stopped:
                 log.note("That gate run was called off.")
                 self._sweeper.count("sweep_gate_runs", result="cancelled")
                 raise
         self._sweeper.count("sweep_gate_runs", result="green" if verdict.green else "red")
+        return verdict
+
+    def _run_commands(
+        self,
+        context: RepoContext,
+        car: TrainCar,
+        target: str,
+        gates: Sequence[AnyGate],
+        guard: LeaseGuard,
+        logs: Logs,
+    ) -> Verdict:
+        """Where CI follows, their pass is remembered by itself, as CI may have to be asked several times."""
+        store, commands = self._sweeper.store, commands_among(gates)
+        ci_follows, is_change = len(commands) < len(gates), car.commit != target
+        if (
+            ci_follows
+            and is_change
+            and store.verdict(context.name, car.commit, pass_name(commands, target))[0]
+        ):
+            return Verdict()
+        if ci_follows and not (commands or context.repo.setup):
+            return Verdict()
+        approved = car.parent == target and bool(car.task.approved) and car.task.approved == car.task.change
+        verdict = gate_commit(context, store, guard, car.commit, target, commands, logs, approved=approved)
+        if verdict.green and ci_follows and is_change:
+            record_pass(store, context.name, car.commit, commands, target)
         return verdict
 
     def _red_name(self, car: TrainCar, target: str) -> str:

@@ -52,7 +52,7 @@ end
 local function sweep_is_wanted(repo)
   local sweep = hash(key('sweep', repo))
   if sweep.holder or number(sweep.rests_until) > NOW then return false end
-  if sweep.look then return true end
+  if sweep.look or sweep.staging then return true end
   if not control.sweep_paused and R('EXISTS', key('merging', repo)) == 1 then return true end
   return R('EXISTS', key('open-pushes', repo), key('red-waiters', repo), key('awaited', repo),
     key('spent-refs', repo)) > 0

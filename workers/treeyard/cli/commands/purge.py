@@ -64,13 +64,16 @@ def _ask() -> None:
 def _lines(plan: "Plan", job: "Purge", *, done: bool) -> Iterator[str]:
     from treeyard_queue.units import format_size
 
-    unlanded = [(ref.repo, ref.ref, ref.commit[:10]) for ref in plan.refs if not ref.landed]
+    unlanded = [(ref.repo, ref.ref, ref.commit[:10]) for ref in plan.refs if ref.holds_work]
     yield "Removed:" if done else "Purging removes:"
     yield f"  Treeyard's files in {plan.home} ({format_size(plan.bytes)})"
     if plan.ended_tasks:
         yield f"  The record and the log of {plural(plan.ended_tasks, 'ended task')}"
-    if plan.refs:
-        yield f"  {plural(len(plan.refs), 'ref')} under refs/treeyard/"
+    staging = sum(ref.staging for ref in plan.refs)
+    if len(plan.refs) > staging:
+        yield f"  {plural(len(plan.refs) - staging, 'ref')} under refs/treeyard/"
+    if staging:
+        yield f"  {plural(staging, 'ref')} under refs/heads/treeyard-staging/"
     if plan.shared_host:
         yield f"  Host {plan.shared_host}, from the fleet in the shared Redis"
     if plan.running:

@@ -84,8 +84,7 @@ def _named_programs(settings: Settings) -> Iterator[Path]:
     """The programs that the config's commands start by absolute path. Never their arguments."""
     commands = [agent.command for agent in settings.agents.values()]
     for repo in settings.repos.values():
-        gates = (*repo.gates.values(), *repo.sweep_gates.values())
-        commands += [repo.setup, repo.warm, *(gate.command for gate in gates)]
+        commands += [repo.setup, repo.warm, *(gate.command for gate in repo.command_gates.values())]
     for command in filter(None, commands):
         with suppress(ValueError):
             first = shlex.split(command)[0] if isinstance(command, str) else command[0]
