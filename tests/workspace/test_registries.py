@@ -8,7 +8,10 @@ from tests.support.internet import on_a_made_up_host
 from tests.support.repos import write
 from tests.workspace.harness import WorkspaceHarness, sh
 from treeyard.ecosystems.registries import download_urls
+from treeyard.sandbox import open_sandbox
 from treeyard.settings.hosts import entry_of_url
+from treeyard.settings.schema import SandboxSettings
+from treeyard.workspace import RepoContext
 from treeyard.workspace.registries import allowed_registries, note_setup, registries_of
 
 FILTERED = {"network": "filtered"}
@@ -95,7 +98,7 @@ def test_a_host_that_only_sweeps_learns_from_the_target_first(internet, tmp_path
         tmp_path, sandbox=FILTERED, setup="cat package.json; curl -sSf packages.example/hello"
     )
     with host.sweep(host.candidate({"package.json": "two\n"})):
-        assert host.output.decode() == "one\nhellotwo\nhello"
+        assert host.output.endswith(b"one\nhellotwo\nhello")
 
 
 @pytest.mark.slow
@@ -110,3 +113,22 @@ def test_setup_among_an_agents_files_is_filtered_even_on_the_targets_commit(inte
     with host.claim():
         assert b"refused evil.example" in host.output
     assert internet.lookups == []
+
+
+@pytest.mark.slow
+@on_a_made_up_host
+def test_a_template_from_before_the_filter_is_kept_and_setup_runs_once_to_learn(internet, tmp_path):
+    internet.site("packages.example")
+    setup = "echo ran-setup; curl -sSf packages.example/hello; cat /proc/sys/kernel/random/uuid > build.local"
+    host = WorkspaceHarness(tmp_path, sandbox={"network": "host"}, setup=setup)
+    with host.claim() as workspace:
+        build = sh(workspace, "cat build.local")
+    settings = host.settings.model_copy(update={"sandbox": SandboxSettings()})
+    host.context = RepoContext(settings, "app", open_sandbox(settings))
+    for task_id in ("one", "two"):
+        with host.claim(task_id) as workspace:
+            assert sh(workspace, "cat build.local; curl -sSf packages.example/hello").split() == [
+                build,
+                "hello",
+            ]
+    assert host.setups == 2

@@ -40,6 +40,7 @@ class Filtering:
             withheld_ports=frozenset(settings.sandbox.host_ports) - self._ports,
             settings=frozenset(key for key, _ in sources),
             proxies=tuple(dict.fromkeys(f"{name}:{port}" for name, port in proxies)),
+            tools_have_proxy=bool(host.registries.proxies),
         )
         spec = find_spec("h11")
         assert spec

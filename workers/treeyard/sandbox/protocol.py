@@ -96,6 +96,8 @@ class Mirrors:
     """Every such setting, as `npm registry` or `PIP_INDEX_URL`, even one that names a folder."""
     proxies: tuple[str, ...]
     """The addresses of the proxies that this host is behind."""
+    tools_have_proxy: bool
+    """Whether a package manager's own file names one."""
 
 
 class Sandbox(Protocol):

@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from secrets import token_hex
 
-from treeyard.base.faults import MustWait
+from treeyard.base.faults import MustWait, WorkFailed
 from treeyard.base.lease_guard import LeaseGuard
 from treeyard.base.locks import wait_for_lock
 from treeyard.base.tree import files_containing
@@ -22,6 +22,7 @@ from treeyard.templates.tags import Tags
 from treeyard.templates.template import MANIFEST, Manifest, Template, matching
 from treeyard.workspace import Workspace, scratch_workspace
 from treeyard.workspace.context import RepoContext
+from treeyard.workspace.registries import has_seen_setup
 
 
 @contextmanager
@@ -45,6 +46,23 @@ def build_unless_built(
         if not matching(context.home, key, files, Tags.in_mirror(context.mirror, target)):
             with scratch_workspace(context, target, guard, resources=False) as scratch:
                 build(scratch, output)
+
+
+def learn_registries(workspace: Workspace, target: str, output: Output) -> None:
+    """Run `setup` on the target just to see where it downloads from, if this host never has.
+
+    Its templates may be older than the filter, or it may only ever have swept.
+    """
+    context, guard = workspace.context, workspace.guard
+    if not context.settings.sandbox.is_filtered or has_seen_setup(context):
+        return
+    with sole_builder(context, f"registries-{context.name}", guard), suppress(WorkFailed):
+        if not has_seen_setup(context):
+            output(b"treeyard: setup runs once on the target, to learn the repo's registries\n")
+            with scratch_workspace(context, target, guard, resources=False) as scratch:
+                assert scratch.pristine
+                files, tags = scratch.pristine.files, Tags.in_workspace(scratch, target)
+                install(scratch, target, files, tags, output, secrets=True, of_target=True)
 
 
 def build(scratch: Workspace, output: Output, earlier: Template | None = None) -> Template:

@@ -41,8 +41,8 @@ def key_of(context: RepoContext, files: Listing) -> str:
         *(["secrets"] if context.setup_secrets else []),
         # `setup` finds these in its HOME, and so may not install them.
         *sorted(str(path) for path in shared if path.is_relative_to(Path.home().resolve())),
-        # Only behind the filter is it seen where `setup` downloads from.
-        *["filtered"] * context.settings.sandbox.is_filtered,
+        # The HOME of a template that was made with no filter names a proxy that cannot be reached behind one.
+        *["no proxy"] * bool((mirrors := context.sandbox.mirrors) and mirrors.tools_have_proxy),
     ]
     return hashlib.sha256(json.dumps(recipe).encode()).hexdigest()[:20]
 

@@ -17,13 +17,12 @@ from treeyard.git.repository import Repository
 from treeyard.git.submodules import worktree_files
 from treeyard.sandbox import Output
 from treeyard.templates import outputs, snapshot
-from treeyard.templates.build import build_unless_built, share_downloads, sole_builder
+from treeyard.templates.build import build_unless_built, learn_registries, share_downloads, sole_builder
 from treeyard.templates.inputs import key_of
 from treeyard.templates.install import install, undo_unfinished_setup
 from treeyard.templates.tags import Tags
 from treeyard.templates.template import Template, matching, nearest_first
 from treeyard.workspace import Workspace
-from treeyard.workspace.registries import has_seen_setup
 from treeyard.workspace.workspace import PRIVATE
 
 Method = Literal["overlay", "reflink", "copy", "setup", "none"]
@@ -132,6 +131,8 @@ def _seed(request: SeedRequest, target: str | None) -> Seeding:
             raise
     if request.trusted and seeded.target_key != request.key:
         seeded.change(workspace.root, target_key=request.key)
+    if target := request.commit if request.trusted else target:
+        learn_registries(workspace, target, request.output)
     return Seeding(seeded.method, seeded.why)
 
 
@@ -196,7 +197,8 @@ def _seed_anew(request: SeedRequest, seeded: SeedRecord, target: str | None) -> 
         except (FileExistsError, NotADirectoryError):
             template, why = None, "the worktree has files of its own where the template's belong"
     if template is None:
-        _learn_registries(request, target)
+        if target and not (request.trusted and request.fresh):
+            learn_registries(workspace, target, request.output)
         # Only without a sandbox, where a command can read the worker's environment anyway.
         as_on_target = unmovable and not workspace.context.sandbox.fixed_paths
         method, template = "setup", _install_here(request, as_on_target=as_on_target)
@@ -242,16 +244,6 @@ def _shared_template(request: SeedRequest, target: str | None) -> Template | Non
     with suppress(*(() if request.trusted else (WorkFailed,))):
         build_unless_built(context, target, files, workspace.guard, request.output)
     return find()
-
-
-def _learn_registries(request: SeedRequest, target: str | None) -> None:
-    """A host that has only swept has never seen `setup` run on the target, and would refuse what others allow."""
-    context = request.workspace.context
-    learns_here = request.trusted and request.fresh
-    if target and context.settings.sandbox.is_filtered and not learns_here and not has_seen_setup(context):
-        files = worktree_files(context.mirror, context.mirror.git, target)
-        with suppress(WorkFailed):
-            build_unless_built(context, target, files, request.workspace.guard, request.output)
 
 
 def _method_for(workspace: Workspace) -> Method:
