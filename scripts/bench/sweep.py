@@ -37,7 +37,7 @@ class Result:
     seconds: float
     runs: int
     in_series: int
-    """Runs before the last push that each began when another was over."""
+    """Runs that ended before the last push, each begun when another was over."""
 
     def __str__(self) -> str:
         return f"{self.seconds:6.2f} s, {self.runs:2} gate runs, {self.in_series:2} in series"
@@ -67,7 +67,7 @@ class Meter:
         ended, starts = float(self._pushes.read_text().split()[-1]), self._runs.read_text().split()
         series = [0.0]
         for start in sorted(map(float, starts)):
-            if series[-1] + self._case.seconds <= start < ended:
+            if series[-1] + self._case.seconds <= start < ended - self._case.seconds:
                 series.append(start)
         return Result(ended - began, len(starts), len(series) - 1)
 
