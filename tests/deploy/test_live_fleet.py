@@ -17,7 +17,7 @@ QUERIES = [(panel["title"], each["expr"]) for panel in BOARD["panels"] for each 
 
 
 def test_prometheus_answers_every_query_of_the_dashboard_and_two_servers_count_once(make_yard, tmp_path):
-    yard = make_yard(gates={"test": "test ! -e bad"})
+    yard = make_yard(gates={"test": "test ! -e bad"}, notify={"team": {"command": "true"}})
     yard.up()
     first = yard.json("up", "--detach")["http"]
     with serving(tmp_path / "second", yard.redis_url, "") as second:
