@@ -153,7 +153,7 @@ RETURNS = {
 }
 TAKEOVERS = ["gate", "shell", "submit", "submit for an agent"]
 TURNS = [*["land"] * 6, *["fall silent"] * 2, *RETURNS, "conflict"]
-NEWS = [*["merge"] * 2, "refusal", "merged by hand", "closed", "red", "hopeless", "green", "review", "behind"]
+NEWS = [*["merge", "refusal"] * 3, "merged by hand", "closed", "red", "hopeless", "green", "review", "behind"]
 
 
 def recent(items, pick):
@@ -196,7 +196,7 @@ class Queue(RuleBasedStateMachine):
         chance, found = self.chance, self.store.dump()
         if len(found["state:queued"]) < 3:
             after = [chance.randrange(12)] if self.contracts and chance.random() < 0.2 else []
-            repo, agent = chance.choice([LANDS, *REPOS]), chance.choice(list(AGENTS))
+            repo, agent = chance.choice([LANDS, PROPOSES, *REPOS]), chance.choice(list(AGENTS))
             self.enqueue(repo, agent, 0, after, 2, ask=chance.random() < 0.1)
         if chance.random() < 0.7:
             self.take(chance.choice(HOSTS))
@@ -214,9 +214,9 @@ class Queue(RuleBasedStateMachine):
             self.review(chance.randrange(12), "approve")
         if chance.random() < 0.3:
             self.sweep(chance.choice([LANDS, *REPOS]), chance.randint(1, 3), chance.choice(TURNS))
-        if found[f"merging:{PROPOSES}"] and chance.random() < 0.5:
+        if found[f"merging:{PROPOSES}"] and chance.random() < 0.9:
             self.sweep(PROPOSES, 1, "land")
-        if found[f"pulls:{PROPOSES}"] and chance.random() < 0.6:
+        if self.store.dump()[f"pulls:{PROPOSES}"] and chance.random() < 0.8:
             self.poll(chance.randrange(12), chance.choice(NEWS), overtaken=chance.random() < 0.3)
         self.check()
 
@@ -597,7 +597,8 @@ class Queue(RuleBasedStateMachine):
             pulls.ending(task, "closed")
         elif task.presenting:
             pulls.opened(task, 1, "http://forge.invalid/1")
-            pulls.propose(task)
+            if pulls.propose(task) and self.store.resends:
+                self.poll(pick, news, overtaken)
         elif news in ("merge", "refusal"):
             self.merge(task, refused=news == "refusal")
         else:
@@ -614,8 +615,9 @@ class Queue(RuleBasedStateMachine):
     def merge(self, task, refused):
         if not self.pulls.asking_to_merge(task):
             return
-        if self.store.resends and self.chance.random() < 0.5:
+        if self.store.resends:
             self.interfere(task.id)
+            assert self.state_of(task.id) == "proposed"
         if refused:
             self.pulls.not_merged(task)
         else:

@@ -4,6 +4,8 @@ import secrets
 
 from treeyard_queue import Contract
 from treeyard_queue.claims import Candidate, Claim
+from treeyard_queue.polls import PollTurn
+from treeyard_queue.pulls import Pulls
 from treeyard_queue.roster import AgentLimits, Announcement, Pulse, Roster
 from treeyard_queue.sweeps import Push, PushEntry, SweepClaim
 
@@ -45,3 +47,11 @@ class SimulatedFleet:
         sweeper = self.sweeper(repo)
         sweeper.settle(self.record_push(sweeper, sweeper.view(1000).ready, **more), "landed")
         sweeper.release()
+
+    def propose_ready(self, url, repo="app"):
+        self.land_ready(repo, proposes=True)
+        pulls = Pulls(PollTurn(self.store, repo, self.host))
+        pulls.turn.keep()
+        for number, task in enumerate(pulls.view()[0], 1):
+            pulls.opened(task, number, url)
+            pulls.propose(task)
