@@ -81,6 +81,35 @@ def test_the_pass_lands_a_task_after_review_only_if_nothing_has_changed(make, ch
 
 
 @slow
+@pytest.mark.parametrize("change", ["retries", "warm", "acquire", "sandbox.env", "a variable"])
+def test_a_pass_does_not_land_a_task_once_its_gates_would_run_in_another_way(make, monkeypatch, change):
+    """Each change makes the same command fail on the same commit."""
+    first_try = '[ -e "$TMPDIR/tried" ] || { touch "$TMPDIR/tried"; exit 1; }'
+    check = first_try if change == "retries" else '[ -z "$STRICT" ] && [ ! -e strict.log ]'
+    yard = make(f"[ -e a ] || exit 0; {check}")
+    repo, sandbox = yard.config["repos"]["app"], yard.config.setdefault("sandbox", {})
+    repo["gates"]["test"] = {"command": repo["gates"]["test"], "retries": 1}
+    sandbox["env"] = ["STRICT"] if change == "a variable" else []
+    yard.save()
+    yard.add("one", "touch a", approve=True, max_rounds=1)
+    assert yard.wait("one", "review").state == "review"
+    if change == "retries":
+        repo["gates"]["test"]["retries"] = 0
+    elif change == "warm":
+        repo["warm"] = "touch strict.log"
+    elif change == "acquire":
+        repo["hooks"] = {"acquire": "echo STRICT=1"}
+    else:
+        sandbox["env"] = ["STRICT"]
+        yard.env["STRICT"] = "1"
+        monkeypatch.setenv("STRICT", "1")
+    yard.save()
+    before = tip(yard)
+    yard.client.approve("one")
+    assert (yard.wait("one").state, tip(yard)) == ("failed", before)
+
+
+@slow
 @pytest.mark.parametrize("ahead", ["merging", "gates", "a sweep gate"])
 def test_a_task_that_the_sweep_will_gate_anyway_is_gated_in_its_own_workspace(make, ahead):
     yard = make(repo={"sweep_gates": {"late": "true"}} if ahead == "a sweep gate" else {})

@@ -1,7 +1,7 @@
 """Gating a task as the sweep would: on the very commit that is to land, in a clean workspace.
 
 The sweep makes its own commit as ever, and looks for a pass of that. It finds this one only if the two commits,
-their target and the gates are the same. So a wrong guess here costs a second run, and nothing else.
+their target, the gates and the way that they run are the same. So a wrong guess here costs only a second run.
 """
 
 from collections.abc import Sequence
@@ -82,5 +82,5 @@ def _rehearse(attempt: Attempt, candidate: str, gates: Sequence[GateRunner]) -> 
         verdict = gate_commit(context, claim.store, attempt.workspace.guard, commit, onto, gates, logs)
         logs.conclude(None if verdict.green else verdict.summary, verdict.gate)
     if verdict.green:
-        record_pass(claim.store, context.name, commit, gates, onto)
+        record_pass(claim.store, context, commit, gates, onto)
     return Rehearsal(verdict, dated)

@@ -60,7 +60,7 @@ class GateRuns:
     def remembered(self, car: TrainCar) -> Verdict | None:
         """What an earlier run said of this very commit and target, so that a blocked sweep does not gate it again."""
         store, repo, target = self._sweeper.store, self._sweeper.context.name, self._sweeper.tip
-        if store.verdict(repo, car.commit, pass_name(self._gates, target))[0]:
+        if store.verdict(repo, car.commit, pass_name(self._sweeper.context, self._gates, target))[0]:
             return Verdict()
         failure = store.verdict(repo, car.commit, self._red_name(car, target))[1]
         return Verdict.model_validate_json(failure) if failure else None
@@ -85,7 +85,7 @@ class GateRuns:
             verdict = self._judge(car, target, self._gates, guard, ahead)
             if verdict.green:
                 self._passed.add(car.commit)
-                record_pass(store, repo, car.commit, self._gates, target)
+                record_pass(store, self._sweeper.context, car.commit, self._gates, target)
             else:
                 store.record_red(repo, car.commit, self._red_name(car, target), verdict.model_dump_json())
             return verdict
@@ -181,7 +181,7 @@ class GateRuns:
         if (
             ci_follows
             and is_change
-            and store.verdict(context.name, car.commit, pass_name(commands, target))[0]
+            and store.verdict(context.name, car.commit, pass_name(context, commands, target))[0]
         ):
             return Verdict()
         if ci_follows and not (commands or context.repo.setup):
@@ -189,9 +189,9 @@ class GateRuns:
         approved = car.parent == target and bool(car.task.approved) and car.task.approved == car.task.change
         verdict = gate_commit(context, store, guard, car.commit, target, commands, logs, approved=approved)
         if verdict.green and ci_follows and is_change:
-            record_pass(store, context.name, car.commit, commands, target)
+            record_pass(store, context, car.commit, commands, target)
         return verdict
 
     def _red_name(self, car: TrainCar, target: str) -> str:
         """A task that is handed over again is judged afresh, even as the same commit."""
-        return f"{pass_name(self._gates, target)}@{car.task.updated_at}"
+        return f"{pass_name(self._sweeper.context, self._gates, target)}@{car.task.updated_at}"
