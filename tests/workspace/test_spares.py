@@ -301,7 +301,7 @@ def test_large_files_and_submodules_are_as_in_a_fresh_checkout(tmp_path):
 @pytest.mark.slow
 def test_what_a_hook_did_before_a_template_set_the_dates_is_not_passed_on(tmp_path):
     edit = 'test -e once || { touch once; cd "$TREEYARD_WORKSPACE"; echo two >package.json; git add -u; }'
-    host = WorkspaceHarness(tmp_path, warm="true", hooks={"acquire": edit})
+    host = WorkspaceHarness(tmp_path, warm="true", hooks={"acquire": edit, "release": "true"})
     with host.sweep(host.target) as workspace:
         assert (workspace.work / "package.json").read_text() == "two\n"
     with host.sweep(host.target) as workspace:
@@ -419,6 +419,42 @@ def test_files_are_newer_than_anything_in_a_cache_that_tasks_share(tmp_path):
         now = (workspace.work / "src/a.txt").stat()
     assert now.st_ino == host.born.st_ino
     assert now.st_mtime_ns >= (cache / "built").stat().st_mtime_ns
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "config",
+    [
+        {"hooks": {"acquire": "true", "release": "true"}},
+        {"sandbox": {"host_ports": [5432]}},
+        {"sandbox": {"network": "filtered", "allow_hosts": ["build.example.com"]}},
+        {"sandbox": {"network": "private"}},
+        {"sandbox": {"network": "host"}},
+    ],
+    ids=["hook", "host_ports", "allow_hosts", "private", "host"],
+)
+def test_a_service_that_goes_by_size_and_mtime_sees_that_a_file_has_changed(tmp_path, config):
+    host, seen = WorkspaceHarness(tmp_path, **config), set()
+    for commit in (host.target, host.candidate({"src/a.txt": "b\n"}), host.target):
+        with checkout(host, commit) as workspace:
+            status = (workspace.work / "src/a.txt").stat()
+            seen.add((status.st_size, status.st_mtime_ns))
+    assert len(seen) == 3
+
+
+@pytest.mark.slow
+def test_what_acquire_started_and_no_hook_stops_cannot_write_to_a_later_checkout(tmp_path):
+    host = WorkspaceHarness(tmp_path, hooks={"acquire": "true"})
+    with host.sweep(host.target) as workspace:
+        # As a container's bind mount does, this follows the folder wherever it is moved.
+        folder = os.open(workspace.work / "src", os.O_RDONLY)
+    try:
+        with host.sweep(host.target) as workspace:
+            with suppress(FileNotFoundError):
+                os.mkdir("generated", dir_fd=folder)
+            assert os.listdir(workspace.work / "src") == ["a.txt"]
+    finally:
+        os.close(folder)
 
 
 def test_maintenance_deletes_leftovers_and_then_leaves_a_spare_alone(host, client):

@@ -104,9 +104,15 @@ def _complete(workspace: Workspace, pristine: Pristine, written: Collection[str]
 
 
 def _earliest_date(workspace: Workspace) -> int:
-    """A build cache that outlives workspaces may go by mtimes. Files must then be newer than all that it holds."""
-    context = workspace.context
-    if context.sandbox.fixed_paths and not context.settings.sandbox.writable:
+    """What outlives workspaces may go by mtimes, as a build cache or a copy that rsync keeps does.
+
+    If a command or a hook can reach such a thing, files must be newer than all that it holds.
+    """
+    context, sandbox = workspace.context, workspace.context.settings.sandbox
+    reaches_services = sandbox.host_ports or sandbox.allow_hosts or sandbox.network in ("private", "host")
+    if context.sandbox.fixed_paths and not (
+        sandbox.writable or reaches_services or context.repo.hooks.acquire
+    ):
         return 0
     # Git hashes again each file that is as new as its index, and it is in a task's workspace that git is busy.
     for_task = workspace.root.parent == context.home.workspaces

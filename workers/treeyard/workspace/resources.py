@@ -13,6 +13,7 @@ from treeyard.hooks.ports import take_block
 from treeyard.hooks.resource import PendingRelease, Resource, hook_env
 from treeyard.settings import Hooks, Settings
 from treeyard.settings.forge_tokens import forge_tokens
+from treeyard.workspace.spares import rule_out_reuse
 from treeyard.workspace.workspace import RECORD, Acquired, Workspace, WorkspaceRecord
 
 
@@ -23,6 +24,9 @@ def acquire(workspace: Workspace) -> None:
     context, root = workspace.context, workspace.root
     record = WorkspaceRecord.load(root / RECORD)
     assert record, "check_out comes first"
+    if context.repo.hooks.acquire and not context.repo.hooks.release:
+        # Nothing stops what it starts, and a bind mount or an open folder would follow the files to their next use.
+        rule_out_reuse(root)
     mirrors = context.sandbox.mirrors
     port, holder = take_block(context.settings.sandbox, mirrors.ports if mirrors else ())
     workspace.acquired = Acquired(ports=holder)
