@@ -137,7 +137,16 @@ def test_broken_ci_is_a_red_target_though_the_target_passed_before(make):
     yard, broken = make(), [True]
     for name in ("build", "e2e"):
         yard.site.report(yard.site.tip(), name, "passed")
-    start_ci(yard, lambda *_: broken and ("failed", "no runner has a disk"))
+    base = yard.site.tip()
+
+    def e2e(commit, _):
+        if commit == base:
+            # The sweep must have seen the earlier pass, with no new run yet, and have asked again.
+            asked = len(yard.site.requests)
+            until(lambda: len(yard.site.requests) > asked + 4 or not staging(yard.site))
+        return broken and ("failed", "no runner has a disk")
+
+    start_ci(yard, e2e)
     hand_over(yard, "t")
     assert "no runner has a disk" in yard.wait_for_reason("t", "target_red").reason.message
     broken.clear()
