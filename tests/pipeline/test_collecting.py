@@ -1,10 +1,14 @@
 """Whatever state an agent leaves git in, its files are collected, and only they."""
 
+import shutil
+import time
 from pathlib import Path
 
 import pytest
 
 from tests.support.repos import commit, git, write
+from treeyard.git.index import refresh_entries
+from treeyard.workspace.collect import Collector
 
 SAVE = "git add -A; git commit -qm work"
 MISHAPS = {
@@ -175,3 +179,22 @@ def test_edits_that_keep_a_files_size_and_times_are_seen_though_git_hashes_no_un
     script = 'test -z "$(git diff-files)"; cp -p a b; mv c d; echo x > e; git add -A; git commit -qm work'
     assert yard.run("quick", script, max_rounds=1).state == "landed"
     assert {name: yard.show(name) for name in yard.files()} == {"a": "a", "b": "a", "d": "c", "e": "x"}
+
+
+@pytest.mark.slow
+def test_such_an_edit_is_seen_too_where_setup_has_run_in_the_workspace(make_inline_yard, monkeypatch):
+    def as_on_a_fast_machine(collector, paths, real=Collector.note_unread_files):
+        """There the checkout, `setup` and the agent's edit all fall in one second."""
+        work, owner = collector.workspace.work, collector.workspace.context.sandbox.owner
+        time.sleep(1.02 - time.time() % 1)
+        (work / "b").chmod(0o644)
+        refresh_entries(work.parent / "git" / "index", work, git(work, "rev-parse", "HEAD"), owner)
+        real(collector, paths)
+        time.sleep(0.02)
+        shutil.copy2(work / "a", work / "b")
+
+    monkeypatch.setattr(Collector, "note_unread_files", as_on_a_fast_machine)
+    monkeypatch.setattr("treeyard.templates.seed._method_for", lambda _: "setup")
+    yard = make_inline_yard({"a": "a\n", "b": "b\n"}, repo={"setup": "true"}, sandbox={"writable": []})
+    assert yard.run("quick", "touch c", max_rounds=1).state == "landed"
+    assert yard.show("b") == "a"

@@ -49,9 +49,10 @@ def provision(attempt: Attempt) -> None:
             require_no_conflicts(attempt)
     acquire(workspace)
     check_authorship(workspace, claim.task)
+    pristine = workspace.pristine
     # Before any other command where it can be, since a warm build's timestamps fit only untouched files.
     seeding = _seed(attempt) if fresh else None
-    attempt.collector.note_unread_files(mark_unchanged(workspace))
+    attempt.collector.note_unread_files(mark_unchanged(workspace, pristine))
     take_in_branch(attempt, _move)
     _move(attempt)
     claim.progress(workspace=str(workspace.work), seeding=seeding or _seed(attempt))

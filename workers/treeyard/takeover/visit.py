@@ -92,7 +92,8 @@ def rebuild(workspace: Workspace, task: Task, store: Store) -> Journal:
     if not journal.moving:
         submitted = unpack(workspace, store, task, journal.onto)
         journal.moving = submitted.base, submitted.tip
-    Collector(workspace, task.branch, task.title).note_unread_files(mark_unchanged(workspace))
+    unread = mark_unchanged(workspace, workspace.pristine)
+    Collector(workspace, task.branch, task.title).note_unread_files(unread)
     journal.save(workspace.root / JOURNAL)
     return journal
 

@@ -66,11 +66,14 @@ def check_out(
     workspace.pristine = pristine
 
 
-def mark_unchanged(workspace: Workspace) -> list[str]:
-    """Before a task's first command. Returns the files in which git could now miss a change, as paths."""
-    if not (pristine := workspace.pristine):
+def mark_unchanged(workspace: Workspace, pristine: Pristine | None) -> list[str]:
+    """Before a task's first command. Returns the files in which git could now miss a change, as paths.
+
+    `pristine` is what `check_out` left, though `setup` may have run in the workspace since.
+    """
+    if not pristine:
         return []
-    if workspace.context.repo.hooks.acquire:
+    if workspace.pristine and workspace.context.repo.hooks.acquire:
         # What the hook did to tracked files is no part of the task's change.
         index, owner = workspace.root / "git" / "index", workspace.context.sandbox.owner
         return refresh_entries(index, workspace.work, pristine.commit, owner)
