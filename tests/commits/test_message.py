@@ -153,3 +153,9 @@ def test_a_last_message_is_cut_to_its_first_prose():
     long = from_last_message("One sentence here. " * 200, is_output=False)
     assert (len(long) <= LONGEST_SUMMARY, long[-5:]) == (True, "here.")
     assert from_last_message("noise\n\nAdded it.", is_output=True) == "Added it."
+
+
+@pytest.mark.parametrize("hidden", ["\U000e0020", "\u034f", "\u061c", "\u180e", "\ufe0f"])
+def test_no_invisible_character_lets_a_sign_off_through(hidden):
+    flag = "\U0001f3f4\U000e0067\U000e0062\U000e007f \u2714\ufe0f"
+    assert inert(f"Done {flag}\n\nSigned-off{hidden}-by: Ann <ann@example.invalid>") == f"Done {flag}"

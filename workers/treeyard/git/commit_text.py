@@ -9,10 +9,10 @@ import re
 from treeyard.settings.commit import SKIPS_CI
 
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
-# Some scripts, and emoji, need the two joiners. Beside ASCII they only hide something.
+# Some scripts, and emoji, need joiners, selectors and tags. Beside ASCII they only hide something.
 _INVISIBLE = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\xad\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff\ud800-\udfff]"
-    "|(?<![^\x00-\x7f])[\u200c\u200d]+"
+    "|(?<![^\x00-\x7f])[\u034f\u061c\u180e\u200c\u200d\ufe00-\ufe0f\U000e0000-\U000e01ef]+(?!\u20e3)"
 )
 _KEY = r"(?:treeyard-\w+|[a-z-]{0,30}(?:ed|off)-by|on-behalf-of|change-id|skip-checks)(?=[ \t]*:)"
 _TRAILER = re.compile(_KEY, re.IGNORECASE)
