@@ -245,6 +245,23 @@ def test_only_a_gated_head_is_merged_and_only_once_the_rules_are_met(make):
 
 
 @one_forge
+def test_a_check_that_has_failed_must_report_again_before_a_merge(make):
+    pr = make(forge={"merge": True})
+    pr.yard.add("a", "echo one > a.txt")
+    pr.work()
+    pr.site.report(pr.head(), "build / unit (3.12)", "failed", "error")
+    pr.next_round("echo two > a.txt")
+    pr.until("a", "queued", "checks_failed", work=False)
+    pr.work()
+    pr.site.report(pr.head(), "lint", "passed")
+    pr.until("a", "proposed")
+    assert pr.stays(polls=6) == ("proposed", "awaiting_checks")
+    assert "build / unit (3.12)" in pr.client.get("a").reason.message
+    pr.site.report(pr.head(), "build / unit (3.12)", "passed")
+    pr.until("a", "landed")
+
+
+@one_forge
 def test_a_request_for_changes_holds_a_merge_that_the_forge_would_allow(make):
     pr = make(forge={"merge": True, "poll": 0.5})
     number = pr.propose()

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from urllib.parse import quote, unquote
 
 from treeyard.base.tasklog import TaskLog
 from treeyard.forges.protocol import Check
@@ -11,6 +12,8 @@ from treeyard.pulls.quoting import NOTICE, quoted
 from treeyard_queue.contract import one_line
 from treeyard_queue.pulls import Followed
 
+LONGEST_CHECK = 3600
+"""Seconds after which a check that has not ended is taken to wait for a person."""
 PATIENCE = 10
 """Polls for which a failure waits for the other checks, so that one round can mend them all."""
 _MOST_LOGS = 5
@@ -20,6 +23,12 @@ _LOG_BYTES = 40_000
 def names_of(checks: Sequence[Check]) -> str:
     names = list(dict.fromkeys(one_line(check.name, 100) for check in checks))
     return ", ".join(names[:10]) + " and more" * (len(names) > 10)
+
+
+def unreported(task: Followed, checks: Sequence[Check]) -> list[str]:
+    """The checks that it was last sent back for, and that are not among `checks`."""
+    names = {unquote(run.rpartition("/")[2]) for run in task.failed_checks}
+    return sorted(names - {check.name for check in checks})
 
 
 def deal_with_failures(look: Look, task: Followed, memory: Memory, checks: Sequence[Check]) -> None:
@@ -47,7 +56,7 @@ def _named(checks: Sequence[Check], state: str) -> set[str]:
 
 
 def _send_back(look: Look, task: Followed, head: str, failed: Sequence[Check]) -> None:
-    runs = [f"{head[:12]}/{check.id}" for check in failed]
+    runs = [f"{head[:12]}/{check.id}/{quote(check.name, safe='')}" for check in failed]
     # These very runs have had their round, and the branch has not moved.
     hopeless = task.failed_checks.issuperset(runs)
     message = f"Its pull request failed these checks at {head[:10]}: {names_of(failed)}."

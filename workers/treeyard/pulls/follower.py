@@ -10,7 +10,7 @@ from treeyard.forges.poll import Poll
 from treeyard.forges.protocol import PullRequest
 from treeyard.git.merge import try_merge
 from treeyard.pulls import reviews
-from treeyard.pulls.checks import deal_with_failures, names_of
+from treeyard.pulls.checks import LONGEST_CHECK, deal_with_failures, names_of
 from treeyard.pulls.course import keep_in_step, present
 from treeyard.pulls.look import Look
 from treeyard.pulls.memory import Memory, activity_of
@@ -22,8 +22,6 @@ MOST_PRESENTED = 25
 MOST_LOOKS = 15
 LEAST_LOOKS = 2
 """Pull requests that one poll reads more of than their line in the list, even when the rate limit is near."""
-LONGEST_CHECK = 3600
-"""Seconds after which a check that is still pending is taken to wait for a person."""
 _QUIET_POLLS = 5
 _POLLS_BETWEEN_READINGS = 120
 

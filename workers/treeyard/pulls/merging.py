@@ -9,7 +9,7 @@ from treeyard.forges.protocol import Check, PullRequest
 from treeyard.git.push import delete_refs_at
 from treeyard.git.task_branches import first_push
 from treeyard.pulls import reviews
-from treeyard.pulls.checks import names_of
+from treeyard.pulls.checks import LONGEST_CHECK, names_of, unreported
 from treeyard.pulls.look import Look
 from treeyard.pulls.memory import Memory, activity_of
 from treeyard.settings.homes import is_in_use
@@ -34,7 +34,7 @@ class Merger:
         self, look: Look, task: Followed, pull: PullRequest, memory: Memory, checks: Sequence[Check]
     ) -> None:
         """None of `checks` has failed or is pending."""
-        if wait := _obstacle(look, pull, memory, checks):
+        if wait := _obstacle(look, task, pull, memory, checks):
             look.pulls.note(task, *wait)
             return
         if (memory.head, LandingRules.of(look.poll.repo).digest) != (task.head, task.pushed_rules):
@@ -102,7 +102,9 @@ class Merger:
         return None
 
 
-def _obstacle(look: Look, pull: PullRequest, memory: Memory, checks: Sequence[Check]) -> Wait | None:
+def _obstacle(
+    look: Look, task: Followed, pull: PullRequest, memory: Memory, checks: Sequence[Check]
+) -> Wait | None:
     if pull.draft:
         return "awaiting_merge", "Its pull request is a draft."
     if cancelled := [check for check in checks if check.state == "cancelled"]:
@@ -111,6 +113,9 @@ def _obstacle(look: Look, pull: PullRequest, memory: Memory, checks: Sequence[Ch
         return look.barred.code, look.barred.message
     if memory.age < GRACE * look.config.poll:
         return "awaiting_checks", "It waits a moment for checks to report."
+    if silent := unreported(task, checks):
+        message = f"These checks failed before, and have not reported on its head: {one_line(', '.join(silent), 300)}."
+        return "awaiting_checks" if memory.age < LONGEST_CHECK else "awaiting_merge", message
     return None
 
 
