@@ -22,6 +22,10 @@ class FollowedIssues:
         found = self.store.send(request("issues", repo=self.repo)) or {}
         return {int(number): FollowedIssue.model_validate_json(text) for number, text in found.items()}
 
+    def number_of(self, task: str) -> int | None:
+        """The issue that a poller made this task of."""
+        return next((number for number, issue in self.read().items() if issue.task == task), None)
+
     def put(self, number: int, issue: FollowedIssue | None) -> None:
         record = issue.model_dump_json() if issue else None
         self.store.send(request("issues", repo=self.repo, number=str(number), record=record))

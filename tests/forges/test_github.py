@@ -4,9 +4,11 @@ import pytest
 from jsonschema import ValidationError
 
 from tests.forges import openapi
+from tests.forges.front import Response
 from tests.forges.site import BOT, OUTSIDER
 from tests.support.repos import git
 from tests.support.waiting import until
+from treeyard.forges.faults import Refused
 
 pytestmark = pytest.mark.forges("github")
 
@@ -41,6 +43,15 @@ def test_each_kind_of_token_reads_checks_and_their_logs(site, token):
     ]
     account = forge.account()
     assert (account.user, account.lacks, bool(account.doubts)) == (BOT, (), token == "fine-grained")
+
+
+def test_a_passing_refusal_does_not_hide_the_check_runs_of_other_apps(site, monkeypatch):
+    forge, serve = site.forge(), site._serve
+    with monkeypatch.context() as patch:
+        refusal = Response(403, {"message": "Forbidden"})
+        patch.setattr(site, "_serve", lambda asked: refusal if "check-runs" in asked.target else serve(asked))
+        with pytest.raises(Refused):
+            forge.checks(site.tip())
 
 
 def test_a_log_that_cannot_be_had_gives_way_to_the_annotations(site):

@@ -92,14 +92,21 @@ class Adapter(ABC):
 
     def open_pull(self, branch: str, base: str, title: str, body: str) -> PullRequest:
         if (found := self.find_pull(branch, base)) and found.state == "open":
-            return found
+            if not self.is_outsiders(found):
+                return found
+            self._close_pull(found.number)
         try:
             return self._create_pull(branch, base, title[:_TITLE_CHARACTERS], _fitted(body))
         except Refused:
             # Each forge allows a branch one open pull request, so of two that race, one is refused.
-            if (found := self.find_pull(branch, base)) and found.state == "open":
+            found = self.find_pull(branch, base)
+            if found and found.state == "open" and not self.is_outsiders(found):
                 return found
             raise
+
+    def is_outsiders(self, pull: PullRequest) -> bool:
+        author = pull.opened_by
+        return author is not None and author != self.user and not self._rights()(author)
 
     def edit_pull(self, number: int, title: str, body: str) -> None:
         self._edit_pull(number, title[:_TITLE_CHARACTERS], _fitted(body))

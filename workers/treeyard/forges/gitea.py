@@ -69,7 +69,7 @@ class _Side(Said):
     repo_id: int
 
 
-class _Pull(Said):
+class _Pull(_Authored):
     number: int
     html_url: str
     state: str
@@ -99,6 +99,7 @@ class _Pull(Said):
             draft=self.draft,
             mergeability="unknown" if self.mergeable or self.draft else "conflict",
             merge_commit=self.merge_commit_sha if self.merged else None,
+            opened_by=self.author,
         )
 
 

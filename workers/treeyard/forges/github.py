@@ -90,7 +90,7 @@ class _Side(Said):
     repo: _Id | None
 
 
-class _Pull(Said):
+class _Pull(_Authored):
     number: int
     html_url: str
     state: str
@@ -119,6 +119,7 @@ class _Pull(Said):
             mergeability=_MERGEABILITY.get(self.mergeable_state, "unknown"),
             # Before the merge, it names a trial.
             merge_commit=self.merge_commit_sha if self.merged_at else None,
+            opened_by=self.author,
         )
 
 
@@ -429,7 +430,7 @@ class GitHub(Adapter):
             if self._reads_checks:
                 return list(self.api.pages(f"commits/{commit}/check-runs", _Run, "check_runs"))
         except Refused as refusal:
-            if refusal.status != 403:
+            if refusal.status != 403 or "not accessible" not in refusal.message:
                 raise
             # A fine-grained token may have no way to check runs. It can still see those of Actions.
             self._reads_checks = False

@@ -32,6 +32,8 @@ class PullRequest:
     """A hint: a list may not tell it, and Gitea says `conflict` while it is still looking. Git has the truth."""
     merge_commit: str | None = None
     """The commit that the merge put on the base."""
+    opened_by: str | None = None
+    """None on GitLab, where only a writer can open one from the repo's own branch."""
 
 
 @dataclass(frozen=True)
@@ -157,7 +159,10 @@ class Forge(Protocol):
         """The open one from this branch, else the newest that has ended. Never one from a fork."""
 
     def open_pull(self, branch: str, base: str, title: str, body: str) -> PullRequest:
-        """If one is open from this branch already, it is returned as it is."""
+        """If one is open from this branch already, it is returned as it is. An outsider's is closed instead."""
+
+    def is_outsiders(self, pull: PullRequest) -> bool:
+        """Whoever can read a repo can open one from any of its branches, and may then reword or close it."""
 
     def edit_pull(self, number: int, title: str, body: str) -> None: ...
 

@@ -51,6 +51,12 @@ def edited(labelling: Labelling) -> str:
     )
 
 
+def id_taken(task: str) -> str:
+    return (
+        f"Treeyard has not started on this issue, since another task has the id `{task}`. Open a new issue."
+    )
+
+
 def unfit(problem: str) -> str:
     return f"Treeyard cannot make a task of this issue: {as_text(problem, 'line', 300)}. Edit it, and label it again."
 

@@ -49,11 +49,9 @@ class Intake:
         self._looks = {number: look for number, look in self._looks.items() if number in ids}
         unknown = []
         for issue in issues:
-            record = followed.get(issue.number)
-            if task := tasks.get(ids[issue.number]):
-                if not (is_final(task) or (record and record.task == task.id)):
-                    records.put(issue.number, FollowedIssue(task=task.id))
-            elif self._due_at(issue) <= time.monotonic():
+            record, task = followed.get(issue.number), tasks.get(ids[issue.number])
+            is_known = task and (is_final(task) or (record and record.task == task.id))
+            if not is_known and self._due_at(issue) <= time.monotonic():
                 unknown.append(issue)
         self._take(poll, label, sorted(unknown, key=self._due_at), ids, records)
 
@@ -115,9 +113,17 @@ def _judge(poll: Poll, issue: Issue, label: str, task: str, records: FollowedIss
             return None
         task = note.task
     try:
-        if not (issue.confidential or labelling.changed_since):
-            return contract_of(issue, task, poll.name)
-        why_not = comment.CONFIDENTIAL if issue.confidential else comment.edited(labelling)
+        if issue.confidential or labelling.changed_since:
+            why_not = comment.CONFIDENTIAL if issue.confidential else comment.edited(labelling)
+        else:
+            contract, holder = contract_of(issue, task, poll.name), poll.client.store.tasks([task]).get(task)
+            if not holder:
+                return contract
+            # Anyone who enqueues can choose an id, so that alone does not make a task the issue's.
+            if holder.contract and holder.contract.prompt == contract.prompt:
+                records.put(issue.number, FollowedIssue(task=task))
+                return None
+            why_not = comment.id_taken(task)
     except ValidationError as error:
         why_not = comment.unfit(": ".join(first_problem(error)))
     poll.forge.put_comment("issue", issue.number, comment.KEY, why_not)

@@ -7,6 +7,7 @@ from treeyard.pulls.look import Look
 from treeyard.pulls.posts import Posts
 from treeyard_queue import Task
 from treeyard_queue.contract import one_line
+from treeyard_queue.issues import FollowedIssues
 from treeyard_queue.pulls import Followed
 
 _OVER = ("cancelled", "done", "landed")
@@ -45,7 +46,9 @@ def present(look: Look, task: Followed) -> None:
     if whole.pull_request and not task.pull_ending:
         number = whole.pull_request.number
     else:
-        description = posts.description(whole, [*repo.gates, *repo.sweep_gates])
+        # Not by its labels, which anyone who enqueues can set.
+        issue = FollowedIssues(look.poll.client.store, look.poll.name).number_of(task.id)
+        description = posts.description(whole, [*repo.gates, *repo.sweep_gates], issue)
         pull = look.forge.open_pull(task.branch, look.mirror.branch, posts.title(whole), description)
         look.open_pulls[number := pull.number] = pull
         look.pulls.opened(task, number, pull.url)
@@ -71,10 +74,13 @@ def _pull_of(look: Look, task: Followed) -> PullRequest | None:
     if task.pull_number and task.pull_ending != "closed":
         return look.open_pulls.get(task.pull_number) or look.forge.pull(task.pull_number)
     # A poller may have been killed just after opening one, or Redis may have been restored.
-    if listed := [pull for pull in look.open_pulls.values() if pull.branch == task.branch]:
-        return listed[0]
+    for pull in look.open_pulls.values():
+        if pull.branch == task.branch and not look.forge.is_outsiders(pull):
+            return pull
     ended = look.forge.find_pull(task.branch, look.mirror.branch) if task.presenting else None
-    return ended if ended and ended.head == task.head and ended.number != task.pull_number else None
+    if not ended or ended.head != task.head or ended.number == task.pull_number:
+        return None
+    return ended if ended.state == "merged" or not look.forge.is_outsiders(ended) else None
 
 
 def _end_as_merged(look: Look, task: Followed, pull: PullRequest) -> None:

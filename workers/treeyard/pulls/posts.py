@@ -6,6 +6,7 @@ from typing import Literal
 
 from treeyard.forges.protocol import Remark
 from treeyard.forges.text import as_text
+from treeyard.git.commit_text import disarmed, visible
 from treeyard.git.landed import CONTRACT_TRAILER, TASK_TRAILER
 from treeyard.pulls.reviews import receipt
 from treeyard_queue import Task
@@ -25,9 +26,9 @@ class Posts:
     masked: Callable[[str], str]
 
     def title(self, task: Task) -> str:
-        return self._text(task.title, "title", 200)
+        return self._for_commit(task.title, "title", 200)
 
-    def description(self, task: Task, gates: Iterable[str]) -> str:
+    def description(self, task: Task, gates: Iterable[str], issue: int | None) -> str:
         # Submitted commits speak for themselves, and their contract only names them.
         summary = task.commit_message or task.last_message
         prompt = task.contract.prompt if task.contract and not task.submitted else ""
@@ -39,10 +40,10 @@ class Posts:
             "Cost": _cost(task),
         }
         return _paragraphs(
-            summary and f"### Summary\n\n{self._text(summary, 'quote', _MESSAGE_CHARS)}",
-            prompt and f"### Prompt\n\n{self._text(prompt, 'quote', _PROMPT_CHARS)}",
+            summary and f"### Summary\n\n{self._for_commit(summary, 'quote', _MESSAGE_CHARS)}",
+            prompt and f"### Prompt\n\n{self._for_commit(prompt, 'quote', _PROMPT_CHARS)}",
             "\n".join(f"- **{name}:** {value}" for name, value in facts.items() if value),
-            _closing_line(task),
+            issue and f"Closes #{issue}.",
             task.agent
             and "Failed checks, and comments from people with write access, go to the agent. "
             "You can also push to this branch: Treeyard only ever adds to it.",
@@ -79,6 +80,11 @@ class Posts:
         name, ending = self._text(followed.id), _ENDINGS[followed.state]
         return f"Treeyard closes this pull request, since the task {name} {ending}."
 
+    def _for_commit(self, text: str, form: Literal["quote", "title"], limit: int) -> str:
+        """A forge may make a commit of the title and the description. Gitea also heeds `[skip ci]` in a title."""
+        text = visible(self.masked(text))
+        return self._text(disarmed(self.masked(text)), form, limit)
+
     def _text(self, text: str, form: Literal["quote", "line", "title"] = "line", limit: int = 200) -> str:
         """Masked first, since escaping or cutting a secret would keep it from being found."""
         return as_text(self.masked(text), form, limit)
@@ -89,11 +95,6 @@ def _cost(task: Task) -> str:
         return f"{task.usage['cost_usd']:,.2f} USD"
     tokens = task.usage.get("input_tokens", 0) + task.usage.get("output_tokens", 0)
     return f"{tokens:,.0f} tokens" if tokens else "not reported"
-
-
-def _closing_line(task: Task) -> str:
-    number, url = task.labels.get("issue"), task.labels.get("issue_url")
-    return f"Closes #{number}." if type(number) is int and str(url).endswith(f"/{number}") else ""
 
 
 def _paragraphs(*parts: object) -> str:
