@@ -135,7 +135,7 @@ def _busy_target(sweeper: Sweeper) -> Blocked | None:
         "target_busy",
         f"Others push to {sweeper.mirror.branch} faster than the gates run: {sweeper.memory.outrun} times in a row "
         "it moved before a tested commit could land. The sweep keeps trying. Hold other pushes for one run of "
-        'the gates, make the gates quicker, or set land = "branch" and merge the branches as others do.',
+        'the gates, make the gates quicker, or set land = "pr" and merge pull requests as others do.',
     )
 
 
