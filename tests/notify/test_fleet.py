@@ -49,6 +49,7 @@ def test_every_event_arrives_across_kills_and_outages(yard, receiver, command, t
     """The sender is real. The tasks are moved by the queue's own scripts, on a repo that no real worker has."""
     started, chance, expected = yard.start(*command), random.Random(1), set()
     notifier_of(started)
+    taken = 0
     fleet = SimulatedFleet(yard.client, host="simulated", repos=("other",))
     for number in range(tasks):
         name = f"t{number}"
@@ -65,9 +66,9 @@ def test_every_event_arrives_across_kills_and_outages(yard, receiver, command, t
         if number % 100 in (10, 30):
             receiver.status = 503 if number % 100 == 10 else 200
         if number % 50 == 35:
-            taken = len(receiver.taken)
-            until(lambda taken=taken: len(receiver.taken) > taken)
+            until(lambda taken=taken: len(receiver.taken) > taken, what="this notifier to send something")
             notifier_of(started).kill()
+            taken = len(receiver.taken)
     until(lambda: {event for event in expected if event[1] != "failed"} <= set(receiver.events()))
     yard.stop()
     assert set(receiver.events()) == expected

@@ -252,8 +252,7 @@ def test_both_listen_on_port_3000_and_reach_only_the_listed_host_port(yard, pair
     one.says(connect.format("127.0.0.1", listeners[0]))
     for host, port in itertools.product(("127.0.0.1", "10.0.2.2"), (listeners[1], yard.redis_port)):
         assert one.fails(connect.format(host, port))
-    link_local = [row.split() for row in one.says("cat /proc/net/route").splitlines() if "0000FEA9" in row]
-    assert [int(row[3], 16) & 0x200 for row in link_local] == [0x200]
+    assert [row.split(":")[0].strip() for row in one.says("tail -n +3 /proc/net/dev").splitlines()] == ["lo"]
 
 
 @pytest.mark.slow
