@@ -20,7 +20,7 @@ test: setup ## The default tests
 	$(PYTEST) -n auto --dist worksteal $(ARGS)
 
 test-slow: setup-all ## Tests that take seconds each, install packages, mount filesystems or drive a browser; some need root
-	$(PYTEST) -n 2 --dist worksteal -m 'slow and not agents and not forges' $(ARGS)
+	$(PYTEST) -n 3 --dist worksteal -m 'slow and not agents and not forges' $(ARGS)
 
 test-agents: setup-all ## The real agent CLIs against a stand-in model
 	sh scripts/install-agents

@@ -133,7 +133,11 @@ class Sweeper:
 
 MOVES = {
     "stage": lambda claim: claim.progress("gates", diff="+", workspace="/w"),
-    "report": lambda claim: claim.report_run(f"run-{claim.task.round}", {"cost_usd": 1}, "Done."),
+    "report": lambda claim: (
+        claim.report_run(f"run-{claim.task.round}", {"cost_usd": 1}, "Done.")
+        if claim.task.agent
+        else claim.progress()
+    ),
     "round": lambda claim: claim.next_round("gate_failed", "Red.", "Red."),
     "race": lambda claim: claim.next_round("conflict", "Lost.", "Lost.", race=True),
     "nothing": lambda claim: claim.next_round("no_changes", "Nothing.", "Nothing."),

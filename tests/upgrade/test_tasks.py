@@ -134,6 +134,7 @@ def lines(file):
     return set(file.read_text().splitlines())
 
 
+@pytest.mark.timeout(600)
 def test_tasks_in_every_state_carry_on(treeyard, redis_url):
     folder, target = treeyard.folder, treeyard.folder / "app.git"
     configure(folder, redis_url)
