@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import time
 
 import pytest
 
@@ -19,9 +20,12 @@ PLAN = [
 
 
 def model(request):
-    if not request.after_tool:
-        return Call("mcp__treeyard__enqueue_plan", {"contracts": PLAN})
     last = json.dumps(json.loads(request.text)[-1]).replace("\\", "")
+    # Claude Code does not wait long for a server to start, and offers its tools once it has.
+    if starting := "No such tool available" in last:
+        time.sleep(1)
+    if starting or not request.after_tool:
+        return Call("mcp__treeyard__enqueue_plan", {"contracts": PLAN})
     if '"waiting": false' in last or '"is_error": true' in last:
         return Say(last)
     return Call("mcp__treeyard__wait", {"ids": [contract["id"] for contract in PLAN]})
