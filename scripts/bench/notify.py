@@ -37,7 +37,7 @@ def main() -> None:
                 ):
                     yard.client.cancel(task.id)
                 made, tried = size, len(receiver.tried)
-                until(lambda tried=tried: len(receiver.tried) > tried)
+                until(lambda tried=tried: len(receiver.tried) > tried, timeout=120)
                 seen.append(memory(yard, host))
                 print(
                     f"{size:,} waiting: sender {seen[-1][0] / 1e6:.1f} MB resident, Redis {seen[-1][1]} bytes"
@@ -46,7 +46,7 @@ def main() -> None:
                 f"ratios: sender {seen[1][0] / seen[0][0]:.2f}, Redis {seen[1][1] / seen[0][1]:.2f} (target: 1)"
             )
             receiver.status = 200
-            until(lambda: receiver.taken)
+            until(lambda: receiver.taken, timeout=120)
             began = time.perf_counter()
             until(lambda: len(receiver.taken) >= made, timeout=300)
             print(f"catching up: {made / (time.perf_counter() - began):.0f} messages a second")
