@@ -1,17 +1,22 @@
 """Which registries a host learns for a repo."""
 
 import json
+import os
+import subprocess
 
 import pytest
 
 from tests.support.internet import on_a_made_up_host
-from tests.support.repos import write
+from tests.support.repos import git, make_repo, write
 from tests.workspace.harness import WorkspaceHarness, sh
+from treeyard.ecosystems.git_sources import forges_in, names_forges
 from treeyard.ecosystems.registries import download_urls
 from treeyard.sandbox import open_sandbox
+from treeyard.settings.forge import ForgeSettings
 from treeyard.settings.hosts import entry_of_url
 from treeyard.settings.schema import SandboxSettings
 from treeyard.workspace import RepoContext
+from treeyard.workspace.forge_hosts import take_traced_forges, tracing_git
 from treeyard.workspace.registries import allowed_registries, note_setup, registries_of
 
 FILTERED = {"network": "filtered"}
@@ -132,3 +137,82 @@ def test_a_template_from_before_the_filter_is_kept_and_setup_runs_once_to_learn(
                 "hello",
             ]
     assert host.setups == 2
+
+
+FORGE = "https://code.example"
+ON_A_FORGE = {
+    ".gitmodules": '[submodule "a"]\n\tpath = a\n\turl = git@Code.example:us/a\n',
+    ".pre-commit-config.yaml": f"repos:\n  - repo: {FORGE}/us/a\n",
+    "package-lock.json": json.dumps(
+        {"packages": {"a": {"resolved": f"{FORGE}/api/v4/projects/7/packages/a"}}}
+    ),
+    "requirements.txt": f"a @ {FORGE}/us/a/-/archive/v1/a.zip\n",
+    "pnpm-lock.yaml": f"    resolution: {{commit: abc, repo: {FORGE}/us/a, type: git}}\n",
+    "yarn.lock": f'  resolution: "a@{FORGE}/us/a#commit=abc"\n',
+    "bun.lock": f'    "a": ["a@git+{FORGE}/us/a#abc", {{}}],\n',
+    "uv.lock": f'source = {{ git = "{FORGE}/us/a?rev=1#abc" }}\n',
+    "poetry.lock": f'[package.source]\ntype = "git"\nurl = "{FORGE}/us/a"\n',
+    "Pipfile.lock": json.dumps({"default": {"a": {"git": f"{FORGE}/us/a"}}}),
+    "Cargo.toml": f"[dependencies]\na = {{ git = '{FORGE}/us/a' }}\n",
+    "Gemfile.lock": f"GIT\n  remote: {FORGE}/us/a\n",
+    "pubspec.lock": f'    description:\n      url: "{FORGE}/us/a"\n    source: git\n',
+    "mix.lock": f'%{{\n  "a": {{:git, "{FORGE}/us/a", "abc", []}},\n',
+    "composer.lock": json.dumps(
+        {"packages": [{"source": {"type": "git", "url": f"{FORGE}/us/a"}}]}, indent=4
+    ),
+}
+
+
+def forges_of(path, content):
+    return forges_in(path, content, download_urls(path, content))
+
+
+@pytest.mark.parametrize("path", ON_A_FORGE)
+def test_a_forge_is_known_by_how_a_file_names_it(path):
+    for text in (ON_A_FORGE[path], "\ufeff" + ON_A_FORGE[path].replace("\n", "\r\n")):
+        assert names_forges(path)
+        assert forges_of(path, text.encode()) == {"code.example"}
+    assert "good.example" not in forges_of(path, SAMPLES.get(path, "").encode())
+
+
+def test_a_forge_that_setup_used_stays_one_when_the_target_no_longer_names_it(tmp_path, operator):
+    host = WorkspaceHarness(tmp_path, {"uv.lock": ON_A_FORGE["uv.lock"]}, sandbox=FILTERED, setup="true")
+    note_setup(host.context, ["code.example:8443", "raw.code.example", "cdn.example"])
+    host.advance({"uv.lock": ""})
+    assert [name for name in allowed_registries(host.context) if "example" in name] == ["cdn.example"]
+
+
+def test_the_repos_own_forge_is_not_allowed_even_as_the_operators_registry(tmp_path, operator):
+    write(operator, {".npmrc": f"registry={FORGE}:4873/\n@us:registry={FORGE}/npm/\n"})
+    host = WorkspaceHarness(tmp_path, sandbox=FILTERED, setup="true")
+    git(host.context.repo.url, "remote", "add", "team", "git@code.example:us/app.git")
+    forge = ForgeSettings(kind="gitlab", api_url="https://api.example")
+    host.settings.repos["app"] = host.context.repo.model_copy(update={"forge": forge})
+    note_setup(host.context, ["api.example"])
+    assert allowed_registries(host.context) == ["code.example:4873"]
+
+
+@pytest.mark.slow
+@on_a_made_up_host
+def test_a_host_that_setup_cloned_from_is_refused_to_tasks(internet, tmp_path):
+    internet.site("code.example", "packages.example", "own.example")
+    git(make_repo(tmp_path / "leaf", {"a": ""}), "clone", "-q", "--bare", ".", str(internet.files / "leaf"))
+    git(internet.files / "leaf", "update-server-info")
+    os.environ["PIP_INDEX_URL"] = "http://own.example/simple"
+    setup = 'git clone -q http://code.example/leaf "$TMPDIR/leaf" && curl -sSf {packages,own}.example/hello'
+    host = WorkspaceHarness(tmp_path, sandbox=FILTERED, setup=["bash", "-c", setup])
+    git(host.context.repo.url, "remote", "add", "team", "git@own.example:us/app.git")
+    with host.claim() as workspace:
+        internet.requests.clear()
+        said = sh(
+            workspace, "for to in code own packages; do curl -s $to.example/hello || true; done", "gate"
+        )
+    assert internet.requests == [("packages.example", "/hello")]
+    assert 'allow_hosts = ["code.example", "own.example"]' in said
+
+
+def test_gits_trace_names_a_server_that_it_reached_by_ssh(tmp_path):
+    env = os.environ | tracing_git(tmp_path) | {"GIT_SSH_COMMAND": "false", "GIT_SSH_VARIANT": "ssh"}
+    subprocess.run(["git", "ls-remote", "ssh://git@Code.example:2222/a"], env=env, capture_output=True)
+    assert take_traced_forges(tmp_path) == {"code.example"}
+    assert not [*tmp_path.iterdir()]

@@ -77,8 +77,9 @@ def names_registries(path: str) -> bool:
 
 
 def download_urls(path: str, content: bytes) -> Iterator[str]:
-    """A file that its own tool could not read gives none."""
-    read = next(reader for names, reader in _READERS.items() if is_named(path, names))
+    """A file that its own tool could not read gives none, and nor does one of another kind."""
+    if not (read := next((reader for names, reader in _READERS.items() if is_named(path, names)), None)):
+        return
     with suppress(ValueError, RecursionError):
         found = read(content.decode("utf-8-sig", errors="replace"))
         yield from (url for url in found if isinstance(url, str) and not url.endswith(_CRATES_IO))

@@ -2,19 +2,18 @@
 
 from collections.abc import Sequence
 
-from treeyard.ecosystems.known import is_input
 from treeyard.git.objects import PathChange
 from treeyard.git.repository import Repository
 from treeyard.sandbox.keeper.filter.rules import WEB_PORTS, Hosts
 from treeyard.workspace import RepoContext
-from treeyard.workspace.registries import registries_of, registries_with
+from treeyard.workspace.registries import has_a_say, registries_of, registries_with
 
 
 def why_registries_need_review(
     context: RepoContext, git: Repository, tree: str, changes: Sequence[PathChange]
 ) -> list[str]:
     """`changes` lead to `tree`, and `git` can read it."""
-    paths = {change.path for change in changes if is_input(change.path)}
+    paths = {change.path for change in changes if has_a_say(change.path)}
     if not (paths and context.sandbox.mirrors):
         return []
     before = {one.host: one.allowed for one in registries_of(context)}

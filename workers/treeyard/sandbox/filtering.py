@@ -48,7 +48,8 @@ class Filtering:
 
     def apply(self, plan: Plan, job: Job) -> None:
         plan.filtered, plan.internet, plan.libraries = True, job.internet, self._libraries
-        plan.listed = (*self._settings.sandbox.allow_hosts, *self.mirrors.hosts, *_own_hosts(job))
+        plan.listed = (*self._settings.sandbox.allow_hosts, *_own_hosts(job))
+        plan.mirrors = tuple(self.mirrors.hosts)
         plan.proxies = tuple(self._proxies.items())
         plan.host_ports = tuple({*self._ports, *job.host_ports})
 
@@ -69,7 +70,7 @@ def _own_hosts(job: Job) -> Iterator[str]:
 
 def own_names(hosts_file: bytes, plan: Plan) -> bytes:
     """The part of the host's /etc/hosts that names localhost. Any other name must come to the filter."""
-    listed, kept = Hosts(plan.listed), []
+    listed, kept = Hosts((*plan.listed, *plan.mirrors)), []
     for line in os.fsdecode(hosts_file).splitlines():
         address, *names = line.partition("#")[0].split() or [""]
         names = [name for name in names if not listed.has(name.lower(), wildcards=False)]

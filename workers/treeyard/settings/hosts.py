@@ -52,6 +52,14 @@ def place_of(url: str) -> tuple[str, int] | None:
     return (parts.hostname, port) if parts.hostname and port else None
 
 
+def server_of(remote: str) -> str | None:
+    """The host name in a URL, or in git's `user@host:path`. None for a folder."""
+    if "://" in remote:
+        return place[0].removesuffix(".") if (place := place_of(remote)) else None
+    server, colon, _ = remote.partition(":")
+    return server.rpartition("@")[2].lower() if colon and "/" not in server else None
+
+
 def entry_of_url(url: str) -> str | None:
     """None where no entry could allow it, as for a file or for localhost."""
     try:

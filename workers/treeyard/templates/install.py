@@ -25,6 +25,7 @@ from treeyard.templates.opened_files import watching
 from treeyard.templates.tags import Tags
 from treeyard.templates.template import MANIFEST, SOURCES, Manifest, Sources, Template, shared_templates
 from treeyard.workspace import RepoContext, Workspace, task_workspace
+from treeyard.workspace.forge_hosts import take_traced_forges, tracing_git
 from treeyard.workspace.registries import note_setup
 from treeyard.workspace.workspace import PRIVATE
 
@@ -200,11 +201,14 @@ def _run(
     workspace: Workspace, name: str, command: Command, output: Output, env: dict[str, str], of_target: bool
 ) -> None:
     context, tail = workspace.context, Excerpt(output, head=0, tail=6000)
+    learns = of_target and context.settings.sandbox.is_filtered
+    if learns:
+        env = env | tracing_git(workspace.inside("tmp"))
     ended = workspace.run(
         "setup", argv_of(command), tail, timeout=context.repo.setup_timeout, env=env, internet=of_target
     )
-    if of_target:
-        note_setup(context, ended.reached)
+    if learns:
+        note_setup(context, ended.reached, take_traced_forges(workspace.root / PRIVATE / "tmp"))
     if ended.ok:
         return
     if disk_is_to_blame(context.settings, str(tail)):

@@ -13,14 +13,16 @@ from pathlib import Path
 
 from treeyard.base.locks import hold
 from treeyard.base.stored import Stored
+from treeyard.ecosystems.git_sources import forges_in, names_forges
 from treeyard.ecosystems.known import is_input
-from treeyard.ecosystems.registries import DEFAULTS, download_urls, is_the_projects, names_registries
+from treeyard.ecosystems.registries import DEFAULTS, download_urls, is_the_projects
 from treeyard.git.mirror import TARGET_REF
 from treeyard.git.objects import read_objects
 from treeyard.git.repository import Repository, split_nul
 from treeyard.sandbox.uploads import may_take_uploads
-from treeyard.settings.hosts import entry_of_url, place_of
+from treeyard.settings.hosts import entry_of_url
 from treeyard.workspace.context import RepoContext
+from treeyard.workspace.forge_hosts import own_forges
 
 _MOST_FILES = 2000
 _MOST_BYTES = 256 * 2**20
@@ -49,7 +51,7 @@ class InLockfiles(Stored):
     hosts: dict[str, str] = {}
     """Each with a file that names it."""
     forges: tuple[str, ...] = ()
-    """Those of them that a dependency is cloned from."""
+    """The names of the forges that these files show."""
 
 
 class UsedBySetup(Stored):
@@ -59,6 +61,8 @@ class UsedBySetup(Stored):
     """A digest of `setup` and `warm`. What other commands used is forgotten."""
     hosts: dict[str, float] = {}
     """Each with the time at which it was last used."""
+    forges: tuple[str, ...] = ()
+    """Never forgotten, since a host stays a forge when the target no longer shows it to be one."""
 
 
 def registries_of(context: RepoContext) -> list[Registry]:
@@ -77,6 +81,11 @@ def registries_with(
     return _once_each(_all(context, lambda: _read(git, dict(sorted(files.items())))))
 
 
+def has_a_say(path: str) -> bool:
+    """Whether a file of the target can change the registries."""
+    return (is_input(path) or names_forges(path)) and is_the_projects(path)
+
+
 def _once_each(registries: Iterable[Registry]) -> list[Registry]:
     found: dict[str, Registry] = {}
     for registry in registries:
@@ -92,23 +101,28 @@ def has_seen_setup(context: RepoContext) -> bool:
     return _used_by_setup(context) is not None
 
 
-def note_setup(context: RepoContext, reached: Iterable[str]) -> None:
+def note_setup(context: RepoContext, reached: Collection[str], cloned_from: Iterable[str] = ()) -> None:
     """Only for a run of `setup` or `warm` on a commit of the target, in a workspace that no agent has touched."""
     if not context.settings.sandbox.is_filtered:
         return
-    with hold(_setup_file(context).with_suffix(".held")):
+    file = _setup_file(context)
+    forges = {*cloned_from, *_in_lockfiles(context).forges, *own_forges(context.repo)} if reached else set()
+    with hold(file.with_suffix(".held")):
         now, before = time.time(), _used_by_setup(context) or UsedBySetup()
         hosts = {host: used for host, used in before.hosts.items() if now - used < _REMEMBERED_FOR}
-        UsedBySetup(commands=_commands(context), hosts=hosts | dict.fromkeys(reached, now)).save(
-            _setup_file(context)
-        )
+        UsedBySetup(
+            commands=_commands(context),
+            hosts=hosts | dict.fromkeys(reached, now),
+            forges=tuple(sorted({*forges, *(UsedBySetup.load(file) or before).forges})),
+        ).save(file)
 
 
 def _all(context: RepoContext, in_lockfiles: Callable[[], InLockfiles]) -> Iterator[Registry]:
     if not (mirrors := context.sandbox.mirrors):
         return
+    own = own_forges(context.repo)
     for host, setting in mirrors.hosts.items():
-        yield Registry(host, setting)
+        yield Registry(host, setting, allowed=host not in own)
     for host, setting in mirrors.offered.items():
         yield Registry(host, setting, allowed=False)
     locked, used = in_lockfiles(), _used_by_setup(context) or UsedBySetup()
@@ -118,16 +132,10 @@ def _all(context: RepoContext, in_lockfiles: Callable[[], InLockfiles]) -> Itera
         named = any(host in mirrors.hosts or host in learned for host in default.hosts)
         if default.tool in locked.tools and (named or not default.is_replaced(mirrors.settings)):
             yield from (Registry(host, f"{default.tool}'s default") for host in default.hosts)
-    forges = {*locked.forges, _forge_of(context.repo.url)}
+    forges = {*own, *locked.forges, *used.forges}
     forges |= {host.partition(":")[0] for host in learned if host.endswith(_GIT_PORTS)}
     for host, source in learned.items():
-        name = host.partition(":")[0]
-        yield Registry(host, source, allowed=name not in forges and not may_take_uploads(name))
-
-
-def _forge_of(url: str) -> str:
-    """Of a URL, or of git's `user@host:path`."""
-    return place[0] if (place := place_of(url)) else url.partition(":")[0].rpartition("@")[2].lower()
+        yield Registry(host, source, allowed=not may_take_uploads(host.partition(":")[0], forges))
 
 
 def _in_lockfiles(context: RepoContext) -> InLockfiles:
@@ -148,34 +156,27 @@ def _in_lockfiles(context: RepoContext) -> InLockfiles:
 def _inputs(git: Repository, tree: str) -> dict[str, list[str]]:
     """With the mode, kind, object and size of each."""
     rows = (row.partition("\t") for row in split_nul(git("ls-tree", "-r", "-l", "-z", tree).stdout))
-    return {path: facts.split() for facts, _, path in rows if is_input(path) and is_the_projects(path)}
+    return {path: facts.split() for facts, _, path in rows if has_a_say(path)}
 
 
 def _read(git: Repository, files: dict[str, list[str]]) -> InLockfiles:
     """Those nearest the root are read first."""
     chosen: dict[str, str] = {}
     room = _MOST_BYTES
-    for path in sorted(filter(names_registries, files), key=lambda path: path.count("/"))[:_MOST_FILES]:
+    for path in sorted(filter(names_forges, files), key=lambda path: path.count("/"))[:_MOST_FILES]:
         mode, _, blob, size = files[path]
         if mode.startswith("100") and int(size) <= room:
             chosen[path], room = blob, room - int(size)
     hosts: dict[str, str] = {}
-    forges = set()
+    forges: set[str] = set()
     for path, content in zip(chosen, read_objects(git, [*chosen.values()]), strict=True):
-        sites = {
-            ("/".join(url.split("/", 3)[:3]), _is_of_git(url)) for url in download_urls(path, content or b"")
-        }
-        for site, is_git in sorted(sites):
+        urls = [*download_urls(path, content or b"")]
+        for site in sorted({"/".join(url.split("/", 3)[:3]) for url in urls}):
             if host := entry_of_url(site):
                 hosts.setdefault(host, path)
-                forges |= {host.partition(":")[0]} if is_git else set()
+        forges |= forges_in(path, content or b"", urls)
     tools = tuple(default.tool for default in DEFAULTS if any(map(default.is_used_by, files)))
     return InLockfiles(tools=tools, hosts=hosts, forges=tuple(sorted(forges)))
-
-
-def _is_of_git(url: str) -> bool:
-    """Cargo's `registry+` is an index that git clones."""
-    return url.startswith(("git+", "git:", "ssh:", "registry+")) or url.partition("#")[0].endswith(".git")
 
 
 def _used_by_setup(context: RepoContext) -> UsedBySetup | None:

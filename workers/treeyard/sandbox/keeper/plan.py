@@ -35,6 +35,8 @@ class Plan:
     filtered: bool = False
     listed: tuple[str, ...] = ()
     """Hosts that the operator named. They may have private addresses."""
+    mirrors: tuple[str, ...] = ()
+    """The operator's registries. Each counts as listed, unless the line from `registries` leaves it out."""
     internet: bool = False
     """Whether every public address is allowed."""
     proxies: tuple[tuple[str, str], ...] = ()

@@ -31,7 +31,9 @@ class Filter:
         sys.path.append(plan.libraries)
         self._lookups, self._attempts, self._datagrams = (socket.socket(fileno=made) for made in sockets)
         self._listen = listen
-        self._rules = Rules(plan.listed, _registries(plan), internet=plan.internet)
+        registries = _registries(plan)
+        mirrors = [host for host in plan.mirrors if plan.registries is None or host in registries]
+        self._rules = Rules([*plan.listed, *mirrors], registries, internet=plan.internet)
         self._dialer = Dialer(self._rules, Proxies(dict(plan.proxies)))
         self._reports = Reports(plan)
         self._addresses: dict[str, str] = {}
