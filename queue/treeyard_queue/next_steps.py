@@ -78,6 +78,8 @@ _WHILE_WAITING = {
 }
 _NEED_A_WORKSPACE = ("shell", "gate", "checkout")
 _NEED_A_CHANGE = ("gate", "submit")
+PATIENCE = 60.0
+"""Seconds. Workers restart, and most faults are tried again, within this time."""
 
 
 def next_steps(task: Task) -> list[NextStep]:
@@ -132,6 +134,31 @@ def needs_person(task: Task) -> bool:
     if Trait.ROUND in traits and task.state == "queued" and not task.reason.resumes_at:
         return False
     return bool(traits & (Trait.WAITS | Trait.HOLDS)) and not traits & (Trait.CLEARS | Trait.ROUTINE)
+
+
+class Patience:
+    """When a wait for tasks gives up on one that needs a person. Each wait has its own.
+
+    What holds a task may pass, as when workers restart. A client that was answered at once would only ask again.
+    """
+
+    def __init__(self) -> None:
+        self._held_since: dict[str, float] = {}
+
+    def is_out(self, task: Task, now: float) -> bool:
+        """Give it each sight of the task."""
+        if not needs_person(task):
+            self._held_since.pop(task.id, None)
+            return False
+        return _cannot_pass(task) or now - self._held_since.setdefault(task.id, now) >= PATIENCE
+
+
+def _cannot_pass(task: Task) -> bool:
+    code = task.reason.code if task.reason else ""
+    if task.state == "review" or code == "awaiting_merge":
+        return True
+    # Whoever paused knows of it, and often resumes soon.
+    return code != "paused" and Trait.NEEDS_PERSON in REASONS.get(code, Trait.HOLDS)
 
 
 def _look_up(table: dict[str, str], code: str, otherwise: str) -> list[str]:

@@ -82,3 +82,11 @@ def test_what_other_agents_wrote_is_marked_and_bounded(call, fleet):
     assert "characters left out" in replies[0]["untrusted"]["prompt"]
     assert "first" in call("logs", id="a", offset=0)["untrusted"]["log"]
     assert call("diff", id="a", path="b")["untrusted"]["diff"].endswith(f"@@\n+{ORDERS}")
+
+
+def test_a_wait_outlasts_a_short_absence_of_workers(call, client, monkeypatch):
+    call("enqueue", id="a", prompt="x")
+    assert call("wait", ids="a", seconds=0)["need_a_person"] == ["a"]
+    meanwhile = iter([client.get, client.cancel])
+    monkeypatch.setattr(client, "wait_many", lambda *_, **__: next(meanwhile)("a"))
+    assert call("wait", ids="a")["tasks"][0]["state"] == "cancelled"

@@ -1,10 +1,16 @@
+import asyncio
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from itertools import islice
+from unittest.mock import AsyncMock, Mock
 
 import pytest
 
+from tests.support.simulated_fleet import SimulatedFleet
 from tests.support.waiting import until
 from tests.web.test_events import frames, told
+from treeyard.web.tasks import get_task
+from treeyard_queue import AsyncClient, Contract, Task, next_steps
 from treeyard_queue.polls import PollTurn
 
 
@@ -82,3 +88,31 @@ def test_a_pause_does_not_end_a_wait(http, fleet):
         until(lambda: waited.done() or fleet.store.redis.info("clients")["blocked_clients"])
         fleet.client.cancel("a")
         assert waited.result().json()["state"] == "cancelled"
+
+
+@pytest.mark.parametrize("code", ["no_workers", "target_red"])
+def test_a_hold_that_may_pass_ends_a_wait_once_it_has_lasted(client, redis_url, monkeypatch, code):
+    client.enqueue(Contract(id="a", prompt="x", repo="app", agent="script"))
+    if code == "target_red":
+        SimulatedFleet(client).claim().postpone(code, "The target fails.", 600)
+    monkeypatch.setattr("treeyard_queue.next_steps.PATIENCE", 0.05)
+    monkeypatch.setattr("treeyard.web.tasks._LOOK_EVERY", 0.02)
+    request = Mock(headers={"authorization": ""}, is_disconnected=AsyncMock(return_value=False))
+
+    async def wait():
+        async with AsyncClient(redis_url) as reader:
+            service = Mock(client=reader, stopping=lambda: False, streaming=nullcontext)
+            return await asyncio.wait_for(get_task("a", service, request, 3600), 20)
+
+    assert asyncio.run(wait()).reason.code == code
+
+
+def test_patience_is_counted_from_when_a_task_was_last_seen_to_move():
+    def task(code):
+        reason = code and {"code": code, "message": ""}
+        return Task(id="a", title="a", branch="a", state="queued", reason=reason)
+
+    patience = next_steps.Patience()
+    seen = {0: "no_workers", 59: "target_red", 60: None, 61: "no_workers", 120: "paused", 121: "no_workers"}
+    assert [now for now, code in seen.items() if patience.is_out(task(code), now)] == [121]
+    assert next_steps.Patience().is_out(task("bad_credentials"), 0)

@@ -16,7 +16,7 @@ from treeyard.settings import Settings
 from treeyard.submit import admit, confirm_repos
 from treeyard_queue import Client, Contract, InvalidInput, Task, WaitTimeout
 from treeyard_queue.model import AnyCase, OneOrMany, Words, Written
-from treeyard_queue.next_steps import needs_person, next_steps
+from treeyard_queue.next_steps import Patience, needs_person, next_steps
 from treeyard_queue.report import DEFAULT_SINCE, Cause
 from treeyard_queue.task import State
 
@@ -151,15 +151,15 @@ def diff(asked: Diff, fleet: Fleet) -> Reply:
 def wait(asked: Wait, fleet: Fleet) -> Reply:
     """Wait until all these tasks have ended, or one needs a person. If `waiting` is then still true, the time ran
     out and the work goes on: call again."""
-    client, deadline = fleet.client, time.monotonic() + asked.seconds
+    client, patience, deadline = fleet.client, Patience(), time.monotonic() + asked.seconds
     while True:
         with suppress(WaitTimeout):
             client.wait_many(asked.ids, min(_LOOK_EVERY, deadline - time.monotonic()), also=["review"])
-        tasks = client.get_many(asked.ids)
-        stuck = [task.id for task in tasks if needs_person(task)]
-        waiting = not stuck and not all(task.ended for task in tasks)
-        if not waiting or time.monotonic() >= deadline:
-            return {"waiting": waiting, "need_a_person": stuck} | _tasks(tasks)
+        tasks, now = client.get_many(asked.ids), time.monotonic()
+        given_up = [task for task in tasks if patience.is_out(task, now)]
+        if (ended := all(task.ended for task in tasks)) or given_up or now >= deadline:
+            stuck = [task.id for task in tasks if needs_person(task)]
+            return {"waiting": not (stuck or ended), "need_a_person": stuck} | _tasks(tasks)
 
 
 def tell(asked: Tell, fleet: Fleet) -> Reply:

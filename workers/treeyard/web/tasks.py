@@ -4,7 +4,6 @@ import asyncio
 import codecs
 import io
 import time
-from contextlib import suppress
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
@@ -13,13 +12,12 @@ from pydantic_core import from_json
 from treeyard.submit import admit
 from treeyard.web.idempotency import GivenKey
 from treeyard.web.service import Chosen, Served, promptly
-from treeyard_queue import AsyncClient, Contract, InvalidInput, LogChunk, Page, Step, Task, WaitTimeout
+from treeyard_queue import AsyncClient, Contract, InvalidInput, LogChunk, Page, Step, Task
 from treeyard_queue.diffs import Diff
 from treeyard_queue.formats import load_contracts
 from treeyard_queue.gate_reports import GateReport
 from treeyard_queue.model import AnyCase
-from treeyard_queue.next_steps import NextStep, next_steps
-from treeyard_queue.reasons import Trait, codes_with
+from treeyard_queue.next_steps import NextStep, Patience, next_steps
 from treeyard_queue.requests import MAX_PAGE
 from treeyard_queue.streams import BLOCK
 from treeyard_queue.task import Record, State
@@ -34,9 +32,6 @@ _SECONDS_PER_CONTRACT = 0.002
 _SMALL_BODY = 64 * 1024
 _LONGEST_WAIT, _LOOK_EVERY = 3600, 1.5
 _WAIT = "Seconds, or a time such as 5m, to wait for the task to end or to need a person."
-_WITH_A_PERSON: tuple[State, ...] = ("review",)
-_FOR_A_PERSON = {*codes_with(Trait.NEEDS_PERSON), "awaiting_merge"} - {"paused"}
-"""A pause does not count, since whoever paused knows."""
 
 
 class ListQuery(Chosen):
@@ -97,29 +92,38 @@ async def get_task(
     wait: Annotated[Duration, Query(le=_LONGEST_WAIT, description=_WAIT)] = 0,
 ) -> Task:
     """If the wait runs out, the task is returned as it then is."""
-    client, deadline = service.client, time.monotonic() + wait
-    task = await promptly(client.get(id))
-    if not wait or _is_settled(task):
+    client, patience, deadline = service.client, Patience(), time.monotonic() + wait
+    if not wait:
+        return await promptly(client.get(id))
+
+    def is_settled(task: Task) -> bool:
+        return task.ended or patience.is_out(task, time.monotonic())
+
+    # The cursor comes first, so that no change falls between the two.
+    cursor, task = await promptly(client.cursor()), await promptly(client.get(id))
+    if is_settled(task):
         return task
     service.check_room_to_stream()
     with service.streaming():
-        while not _is_settled(task) and (left := min(deadline - time.monotonic(), _LOOK_EVERY)) > 0:
+        # A reason that comes from the state of the fleet, such as `no_workers`, has no event.
+        while not is_settled(task) and (left := min(deadline - time.monotonic(), _LOOK_EVERY)) > 0:
             revoked = not service.caller(request.headers["authorization"])
             if revoked or service.stopping() or await request.is_disconnected():
                 break
-            await promptly(_sleep_until_settled(client, id, left), longer=left)
+            cursor = await promptly(_sleep_until_event(client, id, cursor, left), longer=left)
             task = await promptly(client.get(id))
     return task
 
 
-async def _sleep_until_settled(client: AsyncClient, task_id: str, seconds: float) -> None:
-    with suppress(WaitTimeout):
-        await client.wait(task_id, seconds, also=_WITH_A_PERSON)
-
-
-def _is_settled(task: Task) -> bool:
-    stuck = task.reason and task.reason.code in _FOR_A_PERSON
-    return task.ended or task.state in _WITH_A_PERSON or bool(stuck)
+async def _sleep_until_event(client: AsyncClient, task_id: str, cursor: str, seconds: float) -> str:
+    """Returns the cursor to go on from."""
+    deadline = time.monotonic() + seconds
+    while (left := deadline - time.monotonic()) > 0:
+        events = await client.read_events(cursor, block=left)
+        cursor = events[-1].cursor if events else cursor
+        if any(event.task == task_id for event in events):
+            break
+    return cursor
 
 
 @router.get("/{id}/logs")
