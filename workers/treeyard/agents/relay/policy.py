@@ -47,6 +47,7 @@ _CALLS = ("tool_use", "server_tool_use")
 _ADDRESSES = ("_url", "Url", "_uri", "Uri", "file_data", "fileData")
 """How the names of fields end that hold a file, or else the address from which the provider fetches it."""
 _URLS = (*_ADDRESSES, "url")
+_OF_TOOLS = ("tools", "definition")
 _NESTED = (dict, list)
 _INLINE = re.compile(r"data:|[\w+/=-]*\Z", re.ASCII)
 
@@ -89,7 +90,7 @@ def _key_of(route: Route, offered: str) -> str:
 
 def body_for(body: bytes, note: Callable[[str], None], *, may_browse: bool) -> bytes:
     """The very same bytes, unless a tool had to be taken out."""
-    request = parse(body)
+    request, suspects = _parse(body)
     if named := [name for name in _REDIRECTING if name in request]:
         raise Refused(
             400, f"A request cannot have `{named[0]}`, which tells a gateway where to send its key."
@@ -99,32 +100,54 @@ def body_for(body: bytes, note: Callable[[str], None], *, may_browse: bool) -> b
     if request.get("mcp_servers"):
         raise _leads_out("`mcp_servers`")
     dropped: list[str] = []
+    # Nearly all of a request is its conversation, which seldom has anything to inspect.
+    whole = any(suspect is not request for suspect in suspects)
+    fields = {name: value for name, value in request.items() if whole or _is_suspect(name, value)}
     try:
-        _inspect(request, "", dropped)
+        _inspect(fields, "", dropped)
     except RecursionError:
         raise Refused(400, "The request is nested too deeply.") from None
     for tool in dropped:
         note(f"The provider's tool {tool} was left out, since it might reach past the network filter.")
-    return json.dumps(request).encode() if dropped else body
+    return json.dumps(request | fields).encode() if dropped else body
 
 
 def parse(body: bytes) -> dict[str, Any]:
+    return _parse(body)[0]
+
+
+def _parse(body: bytes) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+    """The request, and those of its objects that have a suspect field."""
     # Parsed, a body of nothing but tiny values takes thirty times its size.
     if len(body) > _MOST_VALUES and sum(map(body.count, b",[{")) > _MOST_VALUES:
         raise Refused(413, f"The request is too large: it has over {_MOST_VALUES:,} values.")
+    suspects: list[dict[str, Any]] = []
+    never_suspect: set[str] = set()
+
+    def make_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(found := dict(pairs)) != len(pairs):
+            raise Refused(
+                400, "The request has one name twice in an object. The provider might read the other."
+            )
+        if not never_suspect.issuperset(found):
+            never_suspect.update(name for name in found if not (name.endswith(_URLS) or name in _OF_TOOLS))
+            if any(_is_suspect(*pair) for pair in pairs):
+                suspects.append(found)
+        return found
+
+    # Quicker parsers drop a name that comes twice without a word, and looking for that costs what they save.
     try:
-        request = json.loads(body.decode(), object_pairs_hook=_unambiguous)
+        request = json.loads(body.decode(), object_pairs_hook=make_object)
     except (ValueError, RecursionError):
         request = None
     if not isinstance(request, dict):
         raise Refused(400, "The request is not a JSON object.")
-    return request
+    return request, suspects
 
 
-def _unambiguous(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(found := dict(pairs)) != len(pairs):
-        raise Refused(400, "The request has one name twice in an object. The provider might read the other.")
-    return found
+def _is_suspect(name: str, value: Any) -> bool:
+    """Must be true of every field for which `_inspect` could refuse or change a request."""
+    return name.endswith(_URLS) if isinstance(value, str) else name in _OF_TOOLS
 
 
 def _inspect(value: dict[str, Any] | list[Any], within: str, dropped: list[str]) -> None:
