@@ -19,6 +19,10 @@ def fleet(client):
     return SimulatedFleet(client, notify=["team"])
 
 
+def dashboard_url():
+    return "http://yard/"
+
+
 @pytest.fixture
 def send(fleet, receiver, tmp_path):
     def send(host="here", later=0, leaving=False, **keys):
@@ -28,7 +32,7 @@ def send(fleet, receiver, tmp_path):
             **keys if "command" in keys else {"url": receiver.url, "secret_env": "HOOK_SECRET"} | keys
         )
         destination = Destination(fleet.store, "team", host)
-        while Sender(fleet.client, destination, to, tmp_path, "http://yard/", leaving).step():
+        while Sender(fleet.client, destination, to, tmp_path, dashboard_url, leaving).step():
             pass
 
     return send
@@ -244,3 +248,13 @@ def test_held_failures_are_tried_again_as_the_same_message(fleet, send, receiver
     send(later=2)
     assert receiver.tried[3] == receiver.taken[3]
     assert [name for name, _ in receiver.events()] == [*"abcde", "late"]
+
+
+def test_the_dashboards_address_is_looked_up_only_for_a_message(fleet, send, receiver, monkeypatch):
+    asked = []
+    monkeypatch.setattr(f"{__name__}.dashboard_url", lambda: asked.append(1) or "http://yard/")
+    send()
+    assert not asked
+    fail(fleet, "a")
+    send()
+    assert (len(receiver.taken), len(asked)) == (1, 1)

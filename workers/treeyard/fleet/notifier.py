@@ -30,7 +30,8 @@ def _serve(live: LiveConfig, client: Client, name: str, leaving: threading.Event
         try:
             # Another host may have the variables that this one lacks. `announce` says what is missing.
             check(to)
-            more = Sender(client, destination, to, settings.folder, dashboard_url(settings), last).step()
+            dashboard = partial(dashboard_url, settings)
+            more = Sender(client, destination, to, settings.folder, dashboard, last).step()
             if last and not more:
                 destination.take(0)
         except (Undelivered, RedisUnreachable):

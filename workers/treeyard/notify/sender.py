@@ -2,8 +2,9 @@
 
 import json
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -48,7 +49,7 @@ class Sender:
     destination: Destination
     to: NotifySettings
     folder: Path
-    dashboard: str
+    find_dashboard: Callable[[], str]
     leaving: bool
     """Then nothing is held back for later."""
 
@@ -65,6 +66,11 @@ class Sender:
         except _TurnLost:
             return False
         return more
+
+    @cached_property
+    def dashboard(self) -> str:
+        """Finding it takes file locks, and most steps send nothing."""
+        return self.find_dashboard()
 
     def _watch_blocks(self) -> None:
         # Stopping a host blocks things too, which is no news to whoever stopped it.
