@@ -28,11 +28,11 @@ def admit(contracts: list[Contract], settings: Settings) -> Admission:
     if settings.repos and not settings.agents and not settings.redis_url:
         fix = 'Add an [agents.NAME] table with a `kind`, such as "claude", or with a `command`.'
         raise InvalidInput("no_agent", f"{settings.file} names no agent. {fix}")
+    if settings.default_repo or settings.default_agent:
+        contracts = [_with_defaults(contract, settings) for contract in contracts]
     routed = bool(settings.repos and settings.agents)
     if routed:
         contracts = [_routed(contract, entry, settings) for entry, contract in enumerate(contracts, 1)]
-    elif settings.default_repo or settings.default_agent:
-        contracts = [_with_defaults(contract, settings) for contract in contracts]
     # A config that is silent leaves the limit to the fleet, unless its own workers will be that fleet.
     own_limit = "max_queued" in settings.model_fields_set or (routed and not settings.redis_url)
     return Admission(
@@ -60,8 +60,8 @@ def _routed(contract: Contract, entry: int, settings: Settings) -> Contract:
 
     names = {}
     for kind, given, known in (
-        ("repo", contract.repo or settings.default_repo, [*settings.repos]),
-        ("agent", contract.agent or settings.default_agent, [*settings.agents]),
+        ("repo", contract.repo, [*settings.repos]),
+        ("agent", contract.agent, [*settings.agents]),
     ):
         if not given and len(known) > 1:
             raise bad(
