@@ -11,12 +11,13 @@ from tests.forges.stand_in import USERS, Refusal, StandIn, now, route
 REPO = "/repos/team/app"
 QUOTA = 5000
 _CONCLUSIONS = {"passed": "success", "failed": "failure", "skipped": "skipped", "cancelled": "cancelled"}
-_STATES = {None: "clean", "unknown": "unknown", "conflict": "dirty"}
+_STATES = {None: "clean", "unknown": "unknown", "conflict": "dirty", "behind": "behind"}
 _REVIEWS = {
     None: "COMMENTED",
     "approved": "APPROVED",
     "changes_requested": "CHANGES_REQUESTED",
     "draft": "PENDING",
+    "dismissed": "DISMISSED",
 }
 
 
@@ -211,6 +212,10 @@ class GitHubSite(StandIn):
             for note in self._item(number, pull=True).of_kind("review")
         ]
         return self._page(request, reviews)
+
+    def dismiss_last_review(self, number):
+        """GitHub changes the review's own state, and keeps no trace of its verdict there."""
+        self.items[number].of_kind("review")[-1].verdict = "dismissed"
 
     def _comment(self, note):
         said = {"id": note.id, "user": _user(note.author), "body": note.text, "created_at": _time(note.at)}

@@ -21,12 +21,14 @@ _OBSTACLES = {
     None: "mergeable",
     "unknown": "checking",
     "conflict": "conflict",
+    "behind": "need_rebase",
     "checks": "ci_must_pass",
     "changes": "requested_changes",
     "approvals": "not_approved",
 }
 _SYSTEM_NOTES = {
     "approved": "approved this merge request",
+    "unapproved": "unapproved this merge request",
     "changes_requested": "requested changes",
     "title": '<p>changed title from <code class="idiff">a</code> to <code class="idiff">b</code></p>',
     "body": "changed the description",

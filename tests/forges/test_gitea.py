@@ -6,6 +6,7 @@ import pytest
 
 from tests.forges.site import BOT, MAINTAINER, OUTSIDER
 from tests.support.waiting import until
+from treeyard.pulls.reviews import unheard, verdicts
 
 pytestmark = pytest.mark.forges("gitea")
 WORKFLOW = """\
@@ -60,6 +61,26 @@ def test_a_team_that_only_reads_gives_no_write_access(site, gitea, monkeypatch):
         site.variable, gitea.token(["write:repository", "write:issue", "read:user", "read:organization"])
     )
     assert rights() == {MAINTAINER: True, OUTSIDER: False}
+
+
+def test_a_review_is_heard_though_its_author_has_given_another_unless_someone_dismissed_it(site):
+    site.push("work", {"a.txt": "a\n"})
+    number = site.forge().open_pull("work", "main", "Add a", "").number
+
+    def standing():
+        remarks = site.forge().remarks(number)
+        return {remark.text for remark in unheard(remarks, ())}, verdicts(remarks)
+
+    site.review(number, "Mistaken", verdict="changes_requested")
+    [mistaken] = site.call("GET", f"/pulls/{number}/reviews")
+    site.call("POST", f"/pulls/{number}/reviews/{mistaken['id']}/dismissals", by=MAINTAINER, message="No")
+    site.review(number, "First", verdict="changes_requested", lines=[("a.txt", 1, "Line")])
+    site.review(number, "Second", verdict="changes_requested")
+    assert standing() == ({"First", "Line", "Second"}, {MAINTAINER: "changes_requested"})
+
+    last = max(review["id"] for review in site.call("GET", f"/pulls/{number}/reviews"))
+    site.call("POST", f"/pulls/{number}/reviews/{last}/dismissals", by=MAINTAINER, message="No", priors=True)
+    assert standing() == (set(), {})
 
 
 def test_a_long_history_is_read_to_its_end(site):

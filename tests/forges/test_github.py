@@ -5,10 +5,11 @@ from jsonschema import ValidationError
 
 from tests.forges import openapi
 from tests.forges.front import Response
-from tests.forges.site import BOT, OUTSIDER
+from tests.forges.site import BOT, MAINTAINER, OUTSIDER
 from tests.support.repos import git
 from tests.support.waiting import until
 from treeyard.forges.faults import Refused
+from treeyard.pulls.reviews import verdicts
 
 pytestmark = pytest.mark.forges("github")
 
@@ -71,6 +72,18 @@ def test_a_draft_review_is_left_out(site):
     pull = ready_pull(site)
     site.review(pull.number, "Hm.", verdict="draft", lines=[("a.txt", 1, "Not sure yet.")])
     assert site.forge().remarks(pull.number) == []
+
+
+@pytest.mark.parametrize("earlier", ["changes_requested", "approved"])
+def test_a_dismissed_review_does_not_bring_back_the_one_before(site, earlier):
+    number = ready_pull(site).number
+    site.review(number, verdict=earlier)
+    site.review(number, verdict="changes_requested")
+    site.dismiss_last_review(number)
+    assert verdicts(site.forge().remarks(number)) == {}
+    site.review(number, verdict="changes_requested")
+    site.review(number, "Only a comment.")
+    assert verdicts(site.forge().remarks(number)) == {MAINTAINER: "changes_requested"}
 
 
 @pytest.mark.forges("github", "gitlab")

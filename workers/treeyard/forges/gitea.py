@@ -162,6 +162,7 @@ class _Event(_Comment):
     type: str
     updated_at: datetime
     label: _Label | None = None
+    review_id: int = 0
 
 
 class _Timeline(RootModel[list[_Event] | None]):
@@ -373,7 +374,9 @@ class Gitea(Adapter):
             return Remark(f"{name}-{said.id}", "comment", said.author, can_write(said.author), text, at, mark)
 
         found = [remark("comment", each, each.created_at) for each in self._listed_comments(number)]
-        for review in self.api.pages(f"pulls/{number}/reviews", _Review):
+        reviews = list(self.api.pages(f"pulls/{number}/reviews", _Review))
+        superseded = self._superseded(number, reviews)
+        for review in reviews:
             if review.state not in ("APPROVED", "REQUEST_CHANGES", "COMMENT"):
                 continue
             whole = replace(
@@ -381,7 +384,7 @@ class Gitea(Adapter):
                 kind="review",
                 verdict=_VERDICTS.get(review.state),
                 commit=review.commit_id or None,
-                resolved=review.dismissed,
+                resolved=review.dismissed and review.id not in superseded,
             )
             found += [whole] if whole.text or whole.verdict or whole.mark else []
             path = f"pulls/{number}/reviews/{review.id}/comments"
@@ -401,6 +404,17 @@ class Gitea(Adapter):
                     )
                 )
         return sorted(found, key=lambda each: each.at)
+
+    def _superseded(self, number: int, reviews: list[_Review]) -> set[int]:
+        """Gitea calls a review dismissed once its author gives another verdict, though its comments still stand."""
+        judged = sorted((each for each in reviews if each.state in _VERDICTS), key=lambda each: each.id)
+        latest = {each.author: each for each in judged}
+        found = {each.id for each in judged if each.dismissed and not latest[each.author].dismissed}
+        events = self._timeline(number) if found else []
+        return found - {event.review_id for event in events if event.type == "dismiss_review"}
+
+    def _timeline(self, number: int) -> list[_Event]:
+        return self.api.get(f"issues/{number}/timeline", _Timeline).root or []
 
     def _reply_in_thread(self, number: int, to: Remark, body: str) -> None:
         line = int((to.thread or "").partition(":")[0])
@@ -437,7 +451,7 @@ class Gitea(Adapter):
         ]
 
     def labelling(self, issue: Issue, label: str) -> Labelling | None:
-        known = list(self.api.get(f"issues/{issue.number}/timeline", _Timeline).root or ())
+        known = self._timeline(issue.number)
         changes = [
             e for e in known if e.type == "label" and e.label and e.label.name.casefold() == label.casefold()
         ]

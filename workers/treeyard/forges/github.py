@@ -470,7 +470,7 @@ class GitHub(Adapter):
             for review in self.api.pages(f"pulls/{number}/reviews", _Review)
             if review.submitted_at and review.state != "PENDING"
         }
-        found += [review for review in reviews.values() if review.text or review.verdict]
+        found += [review for review in reviews.values() if review.text or review.verdict or review.resolved]
         for line in self.api.pages(f"pulls/{number}/comments", _LineComment):
             review = reviews.get(line.pull_request_review_id or 0)
             # Otherwise its review is a draft, or was submitted just now and will be read whole next time.

@@ -44,6 +44,7 @@ _VERDICTS: dict[str, Verdict] = {
     "requested changes": "changes_requested",
 }
 """GitLab has no reviews as such, but notes of its own that say these words."""
+_WITHDRAWN = "unapproved this merge request"
 _EDITED = re.compile(r"(<p>)?changed (the description|title from)")
 _LOG_MARKUP = re.compile(
     r"section_(start|end):\d+:[^\r\n]*\r|\x1b\[[0-9;]*[Km]|^\d{4}-\S+Z \w\w[OE][ +]", re.MULTILINE
@@ -312,7 +313,7 @@ class GitLab(Adapter):
         return queued
 
     def checks(self, commit: str) -> list[Check]:
-        statuses = self._statuses(commit) or self._statuses_of_merge(commit)
+        statuses = self._statuses(commit) + self._statuses_of_merge(commit)
         latest = {(each.name, each.ref): each for each in sorted(statuses, key=lambda each: each.id)}
         return [
             Check(
@@ -332,7 +333,7 @@ class GitLab(Adapter):
         return list(self.api.pages(f"repository/commits/{commit}/statuses", _Status))
 
     def _statuses_of_merge(self, commit: str) -> list[_Status]:
-        """A project may run a merge request's pipeline on a trial merge, and none on its head."""
+        """A project may run a merge request's pipeline on a trial merge, whatever else reports on its head."""
         number = next((number for number, head in list(self._heads.items()) if head == commit), None)
         if number is None or not self.api.get("", _Project).merge_pipelines_enabled:
             return []
@@ -347,9 +348,12 @@ class GitLab(Adapter):
         return _LOG_MARKUP.sub("", text) if text else self._in_place_of_log(check)
 
     def remarks(self, number: int) -> list[Remark]:
-        can_write, found = self._rights(), []
+        can_write, withdrawn = self._rights(), {}
+        found: list[Remark] = []
         for discussion in self.api.pages(f"merge_requests/{number}/discussions", _Discussion):
             for note in discussion.notes:
+                if note.system and note.body == _WITHDRAWN:
+                    withdrawn[note.author.username] = len(found)
                 verdict = _VERDICTS.get(note.body) if note.system else None
                 # What is internal must not reach an agent, whose answer anyone may read.
                 if note.internal or (note.system and not verdict):
@@ -375,7 +379,13 @@ class GitLab(Adapter):
                         resolved=bool(note.resolved),
                     )
                 )
-        return sorted(found, key=lambda each: each.at)
+        # Only approvals are taken back, so a request for changes that one had lifted holds again.
+        standing = [
+            remark
+            for index, remark in enumerate(found)
+            if remark.verdict != "approved" or index >= withdrawn.get(remark.author, 0)
+        ]
+        return sorted(standing, key=lambda each: each.at)
 
     def _reply_in_thread(self, number: int, to: Remark, body: str) -> None:
         self.api.send(

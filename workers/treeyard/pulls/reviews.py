@@ -50,8 +50,13 @@ def unheard(remarks: Sequence[Remark], taken: Collection[str]) -> list[Remark]:
 
 
 def verdicts(remarks: Sequence[Remark]) -> dict[str, str]:
-    """The standing verdict of each reviewer who has write access."""
-    latest = {remark.author: remark for remark in remarks if remark.can_write and remark.verdict}
+    """The standing verdict of each reviewer who has write access. One whose latest was dismissed has none."""
+    latest = {
+        remark.author: remark
+        for remark in remarks
+        # GitHub no longer tells the verdict of a review that it has dismissed.
+        if remark.can_write and (remark.verdict or (remark.kind == "review" and remark.resolved))
+    }
     return {author: remark.verdict or "" for author, remark in latest.items() if not remark.resolved}
 
 
