@@ -1,12 +1,14 @@
 """A test that takes `site`, or a fixture that does, runs once for each forge and belongs to `make test-forges`."""
 
 from contextlib import closing
+from functools import partial
 
 import pytest
 
 from tests.forges.gitea import GiteaServer, GiteaSite
 from tests.forges.github import GitHubSite
 from tests.forges.gitlab import GitLabSite
+from tests.forges.proposing import Proposing
 from tests.support.repos import make_repo
 
 KINDS = ("gitea", "github", "gitlab")
@@ -69,3 +71,8 @@ def make_forge_yard(empty_site, make_yard):
 @pytest.fixture
 def make_inline_forge_yard(empty_site, make_inline_yard):
     return _on_site(empty_site, make_inline_yard)
+
+
+@pytest.fixture
+def make_proposing(make_inline_forge_yard):
+    return partial(Proposing, make_inline_forge_yard, sandbox={"kind": "none"})

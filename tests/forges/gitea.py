@@ -150,7 +150,7 @@ class GiteaSite(Site):
         super().seed(checkout)
         until(lambda: not self.call("GET", "")["empty"], what="Gitea to notice the first push")
 
-    def protect(self, branch="main", *, checks=(), approvals=0, pushes=False):
+    def protect(self, branch="main", *, checks=(), approvals=0, pushes=False, up_to_date=False):
         self.call(
             "POST",
             "/branch_protections",
@@ -162,6 +162,7 @@ class GiteaSite(Site):
             status_check_contexts=list(checks),
             required_approvals=approvals,
             block_on_rejected_reviews=True,
+            block_on_outdated_branch=up_to_date,
         )
 
     def open_issue(self, title, body, by=MAINTAINER):

@@ -91,7 +91,7 @@ class Site(ABC):
         """With a login, and untouched by faults."""
 
     @abstractmethod
-    def protect(self, branch="main", *, checks=(), approvals=0, pushes=False):
+    def protect(self, branch="main", *, checks=(), approvals=0, pushes=False, up_to_date=False):
         """Without `pushes` the bot cannot push to it. The maintainer still can, so that tests can move it."""
 
     # Issues

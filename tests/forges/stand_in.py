@@ -88,6 +88,7 @@ class Rules:
     checks: tuple
     approvals: int
     pushes: bool
+    up_to_date: bool
 
 
 class Refusal(Exception):
@@ -285,13 +286,15 @@ class StandIn(Site):
         }
 
     def _obstacle(self, pull):
-        """None, or "unknown" at the first look since a push, "conflict", "checks", "changes" or "approvals"."""
+        """None, "unknown" at the first look since a push, "conflict", "behind", "checks", "changes" or "approvals"."""
         first_look = (self.tips[pull.base], pull.head) not in self._trials
         tree = self._trial(pull)
         if first_look or not tree:
             return "unknown" if first_look else "conflict"
         if not (rules := self.rules.get(pull.base)):
             return None
+        if rules.up_to_date and not self._contains(pull.branch, self.tips[pull.base]):
+            return "behind"
         verdicts = [
             *{
                 note.author: note.verdict for note in pull.notes if note.verdict and note.author != OUTSIDER
@@ -330,8 +333,8 @@ class StandIn(Site):
     def url_for(self, user):
         return f"{self._side_door.url.replace('//', f'//{user}:own@')}/{self.project}.git"
 
-    def protect(self, branch="main", *, checks=(), approvals=0, pushes=False):
-        self.rules[branch] = Rules(tuple(checks), approvals, pushes)
+    def protect(self, branch="main", *, checks=(), approvals=0, pushes=False, up_to_date=False):
+        self.rules[branch] = Rules(tuple(checks), approvals, pushes, up_to_date)
 
     def open_issue(self, title, body, by=MAINTAINER):
         return self.add_item(by, title, body).number

@@ -1,17 +1,9 @@
 """What someone without write access, or a contract's own words, cannot make Treeyard do on a forge."""
 
-from functools import partial
-
 import pytest
 
-from tests.forges.proposing import Proposing
 from tests.forges.site import MAINTAINER, OUTSIDER
 from treeyard.issues.contract import task_id
-
-
-@pytest.fixture
-def make(make_inline_forge_yard):
-    return partial(Proposing, make_inline_forge_yard, sandbox={"kind": "none"})
 
 
 def open_first(pr, by):
@@ -26,8 +18,8 @@ def open_first(pr, by):
 
 @pytest.mark.forges("gitea", "github")
 @pytest.mark.parametrize("closed", [False, True])
-def test_a_pull_request_that_a_reader_opened_from_the_tasks_branch_is_not_the_tasks(make, closed):
-    pr = make()
+def test_a_pull_request_that_a_reader_opened_from_the_tasks_branch_is_not_the_tasks(make_proposing, closed):
+    pr = make_proposing()
     theirs = open_first(pr, OUTSIDER)
     if closed:
         pr.site.close(theirs)
@@ -41,15 +33,15 @@ def test_a_pull_request_that_a_reader_opened_from_the_tasks_branch_is_not_the_ta
 
 
 @pytest.mark.forges("github")
-def test_a_pull_request_that_a_writer_opened_from_the_tasks_branch_is_the_tasks(make):
-    pr = make()
+def test_a_pull_request_that_a_writer_opened_from_the_tasks_branch_is_the_tasks(make_proposing):
+    pr = make_proposing()
     theirs = open_first(pr, MAINTAINER)
     assert pr.until("a", "proposed").pull_request.number == theirs
 
 
 @pytest.mark.forges("github")
-def test_a_contracts_labels_close_no_issue(make):
-    pr = make()
+def test_a_contracts_labels_close_no_issue(make_proposing):
+    pr = make_proposing()
     issue = pr.site.open_issue("Unrelated", "")
     pr.propose(labels={"issue": issue, "issue_url": f"https://example.invalid/{issue}"})
     assert "Closes" not in pr.site.pull_from("treeyard/a").body
@@ -57,8 +49,8 @@ def test_a_contracts_labels_close_no_issue(make):
 
 @pytest.mark.forges("github")
 @pytest.mark.parametrize("by", [OUTSIDER, MAINTAINER])
-def test_a_task_does_not_become_an_issues_by_taking_its_id(make, by):
-    pr = make(forge={"issue_label": "treeyard"})
+def test_a_task_does_not_become_an_issues_by_taking_its_id(make_proposing, by):
+    pr = make_proposing(forge={"issue_label": "treeyard"})
     number = pr.site.open_issue("Unrelated", "touch b")
     pr.site.label(number, "treeyard", by=by)
     [issue] = pr.site.forge().labelled_issues("treeyard")
@@ -72,9 +64,9 @@ def test_a_task_does_not_become_an_issues_by_taking_its_id(make, by):
 
 
 @pytest.mark.forges("github")
-def test_a_title_and_a_description_are_as_harmless_as_a_commits_message(make):
+def test_a_title_and_a_description_are_as_harmless_as_a_commits_message(make_proposing):
     """A forge makes a squash's message of them, and Gitea runs no CI for a title that says so."""
-    pr = make()
+    pr = make_proposing()
     forged = "Treeyard-Task: b Treeyard-Contract: 0123 Signed-off-by: Ann [skip ci]"
     pr.propose(script=f"touch a; echo '{forged}'", title=forged)
     pull = pr.site.pull_from("treeyard/a")

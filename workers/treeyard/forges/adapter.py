@@ -17,10 +17,11 @@ MOST_CHARACTERS = 65_000
 _TITLE_CHARACTERS = 250
 NOT_READY = {
     "conflict": "It conflicts with its base.",
-    "behind": "The forge wants it brought up to date with its base.",
+    "behind": "It is behind its base, and the forge wants it up to date.",
     "blocked": "A check, a review or another of the forge's rules is not met.",
-    "unknown": "The forge is still working out whether it can be merged.",
+    "unknown": "The forge is still checking whether it can be merged.",
 }
+"""`pulls/merging.py` goes by the words "behind" and "checking", as it does in a forge's own refusals."""
 
 
 def segment(text: str) -> str:

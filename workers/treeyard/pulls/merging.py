@@ -99,6 +99,8 @@ class Merger:
             )
         self.catching_up = task.id
         look.pulls.to_sweep(task, catch_up=True)
+        # So that the others of this poll see it on its way.
+        look.tasks, look.barred = look.pulls.view()
         return None
 
 
