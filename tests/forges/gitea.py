@@ -178,6 +178,11 @@ class GiteaSite(Site):
         if name not in self._labels:
             self._labels[name] = self.call("POST", "/labels", name=name, color="#00aa00")["id"]
         self._relabel("POST", f"/issues/{number}/labels", by, labels=[self._labels[name]])
+        # Gitea reads its clock once for the event and once for the issue. A tick between them looks like an edit.
+        updated = self.call("GET", f"/issues/{number}")["updated_at"]
+        if all(event["updated_at"] != updated for event in self.call("GET", f"/issues/{number}/timeline")):
+            self.unlabel(number, name, by)
+            self.label(number, name, by)
 
     def unlabel(self, number, name, by=MAINTAINER):
         self._relabel("DELETE", f"/issues/{number}/labels/{self._labels[name]}", by)

@@ -72,6 +72,13 @@ class Proposing:
         self.yard.add(task_id, script, **terms)
         return self.until(task_id, "proposed").pull_request.number
 
+    def propose_unchecked(self):
+        """Under `merge = true`. Its check "build" is running, so that no poll merges it before the test acts."""
+        self.yard.add("a", "echo one > a.txt")
+        self.work()
+        self.site.report(self.head(), "build", "pending")
+        return self.until("a", "proposed").pull_request.number
+
     def stays(self, task_id="a", polls=4):
         """The task's state and reason, once some polls have changed neither its state nor its round."""
         before = self.client.get(task_id)
@@ -98,7 +105,8 @@ class Proposing:
     def back_up(self):
         """Returns a function that restores Redis to now."""
         redis = self.client.store.redis
-        saved = {name: redis.dump(name) for name in redis.keys("treeyard:*")}
+        # A key may expire between the listing and its dump.
+        saved = {name: value for name in redis.keys("treeyard:*") if (value := redis.dump(name))}
 
         def restore():
             redis.flushall()

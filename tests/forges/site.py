@@ -1,8 +1,6 @@
 """One repo on a forge, and what people and CI do there. A scenario written against `Site` runs on every forge."""
 
-import math
 import threading
-import time
 from abc import ABC, abstractmethod
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -47,7 +45,7 @@ class Site(ABC):
         self.front = Front(self._answer)
         self.stack.callback(self.front.close)
         self.url = f"{self.front.url}/{self.project}.git"
-        self._down, self._limited_until, self._revoked = None, 0, False
+        self._down, self._retry_after, self._revoked = None, 0, False
         self._pushing = threading.Lock()
         folder.mkdir(parents=True)
 
@@ -205,9 +203,14 @@ class Site(ABC):
         finally:
             self._revoked = None
 
-    def limit(self, seconds):
-        """The API refuses all requests for this long, and says so."""
-        self._limited_until = time.monotonic() + seconds
+    @contextmanager
+    def limited(self, seconds=1):
+        """The API refuses all requests, and tells each to come back after that long."""
+        self._retry_after = seconds
+        try:
+            yield
+        finally:
+            self._retry_after = 0
 
     def _answer(self, request):
         scopes = ("all",) if request.is_git else ("all", "api")
@@ -215,8 +218,8 @@ class Site(ABC):
             return Response(502, b"<html>Bad Gateway</html>")
         if self._revoked in scopes and "authorization" in request.headers:
             request = replace(request, headers={**request.headers, "authorization": f"Bearer {'0' * 40}"})
-        if not request.is_git and (left := self._limited_until - time.monotonic()) > 0:
-            return self._limit_reply(math.ceil(left))
+        if not request.is_git and (seconds := self._retry_after):
+            return self._limit_reply(seconds)
         return self._serve(request)
 
     def _limit_reply(self, seconds):

@@ -2,11 +2,10 @@
 
 import threading
 from collections import Counter
-from contextlib import suppress
 
-import psutil
 import pytest
 
+from tests.forges.kills import kill_with_children
 from tests.support.repos import git
 from tests.support.waiting import until
 from treeyard.sweep import ci_run
@@ -181,7 +180,16 @@ def test_no_verdict_is_a_named_block_and_no_pass(make, monkeypatch, reports, sai
     monkeypatch.setattr(ci_run, "OVERTIME", 1)
     monkeypatch.setattr(ci_run, "START_SECONDS", 60)
     yard = make(timeout=2)
-    yard.site.run_ci(lambda branch, _: branch != "main" and reports)
+    site, notice_pushes = yard.site, yard.site.notice_pushes
+
+    def report_before_the_push_returns():
+        """So that the gate's short timeout never runs out on a CI that is only slow."""
+        notice_pushes()
+        for commit in staging(site).values():
+            for name, state in reports.items():
+                site.report(commit, name, state)
+
+    monkeypatch.setattr(site, "notice_pushes", report_before_the_push_returns)
     hand_over(yard, "t")
     yard.run_sweep()
     task = yard.client.get("t")
@@ -207,8 +215,8 @@ def test_a_forge_that_is_away_blames_no_task_and_costs_no_run_of_ci(make, fault,
         seen.append(block(yard))
         with getattr(site, fault)():
             seen.append(until(lambda: block(yard)))
-        site.limit(1)
-        until(lambda: block(yard) == "forge_limited")
+        with site.limited():
+            until(lambda: block(yard) == "forge_limited")
         for name in ("build", "e2e"):
             site.report(commit, name, "passed")
 
@@ -249,13 +257,6 @@ def test_a_commit_that_staging_refuses_is_found_while_others_land(make):
     assert yard.client.get("pem").reason.code == "push_refused"
 
 
-def kill(worker):
-    for process in [psutil.Process(worker.pid), *psutil.Process(worker.pid).children(recursive=True)]:
-        with suppress(psutil.NoSuchProcess):
-            process.kill()
-    worker.wait()
-
-
 @pytest.mark.parametrize("then", ["lands", "is cancelled", "is purged"])
 @quickest
 def test_the_branch_of_a_killed_sweep_is_adopted_or_deleted(make_forge_yard, then):
@@ -265,7 +266,7 @@ def test_the_branch_of_a_killed_sweep_is_adopted_or_deleted(make_forge_yard, the
     yard.add("t", "touch a")
     worker = yard.start("worker")
     (commit,) = until(lambda: [tip for name, tip in staging(site).items() if "another" not in name])
-    kill(worker)
+    kill_with_children(worker)
 
     if then == "is purged":
         assert "1 ref under refs/heads/treeyard-staging/" in yard.cli("purge", "--dry-run").stdout

@@ -114,9 +114,8 @@ def test_the_log_of_a_job_of_actions_is_read(site, gitea):
         result = "RESULT_FAILURE" if job == "build" else "RESULT_CANCELLED"
         as_runner("UpdateTask", {"state": {"id": task["id"], "result": result, "stoppedAt": at}}, login)
 
-    build, lint = until(
-        lambda: all(check.state != "pending" for check in forge.checks(head)) and forge.checks(head)
-    )
+    until(lambda: sum(check.state != "pending" for check in forge.checks(head)) == 2)
+    build, lint = forge.checks(head)
     assert (build.name, build.state, lint.state) == ("ci / build (push)", "failed", "cancelled")
     assert forge.log(build).endswith(f"More is at {site.front.url}/{site.project}/actions/runs/1/jobs/1")
     assert "not its log" in forge.account().doubts[0]

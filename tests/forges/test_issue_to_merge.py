@@ -1,10 +1,8 @@
 """A whole fleet takes a labelled issue through red CI, a review and a conflict to a merge."""
 
-from contextlib import suppress
-
-import psutil
 import pytest
 
+from tests.forges.kills import kill_poller, kill_with_children
 from tests.forges.site import BOT, OUTSIDER
 from tests.support.repos import git
 from tests.support.waiting import until
@@ -18,12 +16,6 @@ else round=first; echo 'hello, world' > greeting; echo 'It greets the world.'
 fi
 echo $round >> {shared}/rounds
 """
-
-
-def kill(processes):
-    for process in processes:
-        with suppress(psutil.Error):
-            process.kill()
 
 
 def test_a_labelled_issue_goes_through_red_ci_a_review_and_a_conflict_to_a_merge(make_forge_yard):
@@ -43,10 +35,6 @@ def test_a_labelled_issue_goes_through_red_ci_a_review_and_a_conflict_to_a_merge
         good = git(site.bare, "show", f"{commit}:greeting").startswith("H")
         return {"build": "passed" if good else ("failed", "no capital letter")}
 
-    def kill_the_poller():
-        children = psutil.Process(hosts[-1].pid).children()
-        kill(child for child in children if "poller" in " ".join(child.cmdline()))
-
     def task():
         found = yard.client.list()
         assert not found or found[0].state not in ("failed", "cancelled"), found[0].reason
@@ -60,7 +48,7 @@ def test_a_labelled_issue_goes_through_red_ci_a_review_and_a_conflict_to_a_merge
         return until(there, what=f"round {round} to be proposed")
 
     site.run_ci(judge)
-    opened = site.lose_reply("POST", "/(pulls|merge_requests)$", kill_the_poller)
+    opened = site.lose_reply("POST", "/(pulls|merge_requests)$", lambda: kill_poller(hosts[-1]))
     issue = site.open_issue("Greet the world", "The greeting should name the world.")
     site.label(issue, "treeyard")
     number = waits_for_people(2).pull_request.number
@@ -69,9 +57,7 @@ def test_a_labelled_issue_goes_through_red_ci_a_review_and_a_conflict_to_a_merge
     site.review(number, "Nearly", verdict="changes_requested", lines=[("greeting", 1, "End it with a bang")])
     until(lambda: task().round == 3, what="the review to be taken")
     # All of the host but its Redis, which this test is a user of too.
-    supervisor = psutil.Process(hosts[-1].pid)
-    kill([supervisor, *supervisor.children(recursive=True)])
-    hosts[-1].wait()
+    kill_with_children(hosts[-1])
     hosts.append(yard.up())
     waits_for_people(3)
 

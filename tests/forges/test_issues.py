@@ -1,11 +1,10 @@
 """A labelled issue becomes one task, and gets one comment."""
 
 import time
-from contextlib import suppress
 
-import psutil
 import pytest
 
+from tests.forges.kills import Fuse, kill_poller
 from tests.forges.site import BOT, MAINTAINER, OUTSIDER
 from tests.support.waiting import until
 from treeyard.fleet.poller import Poller
@@ -148,45 +147,24 @@ def test_text_that_was_read_before_the_label_is_not_taken_for_the_labelled_text(
     assert [task.contract.prompt for task in yard.client.list()] == ["# Add a\n\necho good"]
 
 
-class Killed(BaseException):
-    pass
-
-
 @pytest.mark.forges("github")
 def test_a_kill_after_any_request_leaves_one_task_and_one_comment(yard, monkeypatch):
-    site, store, left = yard.site, yard.client.store, [-1]
+    site, store = yard.site, yard.client.store
     yard.cli("status")
+    fuse = Fuse(monkeypatch, site.forge(store, issue_label=LABEL).api, store)
 
-    def mortal(call):
-        def counted(*args):
-            reply = call(*args)
-            left[0] -= 1
-            if left[0] == 0:
-                raise Killed
-            return reply
-
-        return counted
-
-    api = site.forge(store, issue_label=LABEL).api
-    monkeypatch.setattr(api, "_exchange", mortal(api._exchange))
-    monkeypatch.setattr(store, "_run", mortal(store._run))
-
-    def survives(steps):
-        left[0] = steps
-        with suppress(Killed):
-            Poller("app", yard.client).poll(yard.settings)
-        alive, left[0] = left[0] > 0, -1
-        return alive
+    def fresh_poll():
+        Poller("app", yard.client).poll(yard.settings)
 
     for steps in range(1, 100):
         number = labelled(site)
-        over = survives(steps)
-        survives(-1)
+        over = fuse.survives(steps, fresh_poll)
+        fresh_poll()
         [task] = [task for task in yard.client.list() if task.labels["issue"] == number]
         site.unlabel(number, LABEL)
         yard.client.cancel(task.id)
-        survives(steps)
-        survives(-1)
+        fuse.survives(steps, fresh_poll)
+        fresh_poll()
         assert ["It was cancelled." in text for text in said(site, number)] == [True]
         if over:
             break
@@ -267,18 +245,10 @@ def test_labels_of_no_effect_cost_no_requests_once_they_have_been_seen(yard):
 def test_a_fleet_takes_an_issue_to_its_end_though_its_poller_is_killed(make_forge_yard):
     yard = make_forge_yard(forge={"issue_label": LABEL}, workers=1)
     site, started = yard.site, yard.up()
-
-    def kill_poller():
-        for child in psutil.Process(started.pid).children():
-            with suppress(psutil.Error):
-                if " ".join(child.cmdline()).strip() == "treeyard poller":
-                    child.kill()
-
-    killed = site.lose_reply("POST", "/(comments|notes)$", kill_poller)
+    killed = site.lose_reply("POST", "/(comments|notes)$", lambda: kill_poller(started))
     number = labelled(site)
     until(lambda: any("It has landed" in text for text in said(site, number)), what="the outcome")
-    assert killed.is_set()
-    assert "child died" in yard.process_log
+    until(lambda: killed.is_set() and "child died" in yard.process_log, what="the poller's death")
     assert (len(said(site, number)), len(yard.client.list()), len(yard.landed())) == (1, 1, 1)
     assert site.token not in yard.process_log
 

@@ -2,10 +2,10 @@
 
 import shutil
 import subprocess
-from contextlib import suppress
 
 import pytest
 
+from tests.forges.kills import Fuse
 from tests.forges.proposing import POLL
 from tests.forges.site import OUTSIDER
 from tests.support.repos import commit, git
@@ -259,9 +259,10 @@ def test_a_check_that_has_failed_must_report_again_before_a_merge(make_proposing
 
 @one_forge
 def test_a_request_for_changes_holds_a_merge_that_the_forge_would_allow(make_proposing):
-    pr = make_proposing(forge={"merge": True, "poll": 0.5})
-    number = pr.propose()
+    pr = make_proposing(forge={"merge": True})
+    number = pr.propose_unchecked()
     pr.site.review(number, verdict="changes_requested")
+    pr.site.report(pr.head(), "build", "passed")
     assert "asked for changes" in pr.until("a", "proposed", "awaiting_merge").reason.message
     pr.site.review(number, verdict="approved")
     pr.until("a", "landed")
@@ -340,8 +341,8 @@ def test_a_fault_of_the_forge_is_a_named_block_and_blames_no_task(make_proposing
             assert [(each.subject, each.code) for each in pr.client.status().blockers] == [
                 ("forge app", code)
             ]
-    pr.site.limit(1)
-    assert pr.stays() == ("proposed", "forge_limited")
+    with pr.site.limited():
+        assert pr.stays() == ("proposed", "forge_limited")
     assert (pr.until("b", "proposed").round, pr.client.status().blockers) == (1, [])
 
 
@@ -390,36 +391,16 @@ def test_a_proposed_task_keeps_to_its_pull_request_when_land_changes(make_propos
     assert (pr.show("a.txt"), pr.yard.landed()) == ("two", ["b"])
 
 
-class Killed(BaseException):
-    pass
-
-
 @one_forge
 def test_a_kill_after_any_request_repeats_nothing(make_proposing, monkeypatch):
-    pr, left = make_proposing(), [-1]
-
-    def mortal(call):
-        def counted(*args):
-            reply = call(*args)
-            left[0] -= 1
-            if left[0] == 0:
-                raise Killed
-            return reply
-
-        return counted
-
-    api, store = pr.site.forge(pr.client.store, poll=POLL).api, pr.client.store
-    monkeypatch.setattr(api, "_exchange", mortal(api._exchange))
-    monkeypatch.setattr(store, "_run", mortal(store._run))
+    pr = make_proposing()
+    fuse = Fuse(monkeypatch, pr.site.forge(pr.client.store, poll=POLL).api, pr.client.store)
 
     def dying_ever_later():
         """Each poller gets one request further than the last, of the forge's or of Redis's."""
         pr.work()
         for steps in range(1, 200):
-            left[0] = steps
-            with suppress(Killed):
-                Poller("app", pr.client).poll(pr.yard.settings)
-                left[0] = -1
+            if fuse.survives(steps, lambda: Poller("app", pr.client).poll(pr.yard.settings)):
                 return steps, pr.client.get("a").state
         raise AssertionError("no poll came to its end")
 
@@ -495,10 +476,11 @@ def test_the_targets_merge_is_a_commit_of_its_own_and_every_commit_is_signed_off
 
 @one_forge
 def test_a_pull_request_that_leads_elsewhere_is_never_merged_and_lands_nothing(make_proposing):
-    pr = make_proposing(forge={"merge": True, "poll": 0.5})
-    number = pr.propose()
+    pr = make_proposing(forge={"merge": True})
+    number = pr.propose_unchecked()
     pr.site.push("release", {"other.txt": "x"})
     pr.site.items[number].base = "release"
+    pr.site.report(pr.head(), "build", "passed")
     assert "release" in pr.until("a", "proposed", "awaiting_merge").reason.message
     pr.site.merge(number)
     assert "merged into release" in pr.until("a", "cancelled").reason.message

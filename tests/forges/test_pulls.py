@@ -184,11 +184,7 @@ def test_no_fault_of_the_forge_is_mistaken_for_an_answer(site):
     with site.revoked_token():
         assert code() == "forge_denied"
     assert forge.pull(pull.number).state == "open"
-    site.limit(30)
     sent = len(site.requests)
-    assert (code(), code(), len(site.requests), forge.has_room()) == (
-        "forge_limited",
-        "forge_limited",
-        sent + 1,
-        False,
-    )
+    with site.limited(600):
+        assert (code(), code()) == ("forge_limited", "forge_limited")
+    assert (len(site.requests), forge.has_room()) == (sent + 1, False)

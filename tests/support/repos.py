@@ -15,7 +15,9 @@ GIT_ENV = {
 
 
 def git(folder, *args, stdin=None):
-    env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")} | GIT_ENV
+    # A test's thread may get here while an `InlineYard` swaps the environment, so a name may be gone.
+    inherited = ((name, os.environ.get(name)) for name in os.environ if not name.startswith("GIT_"))
+    env = {name: value for name, value in inherited if value is not None} | GIT_ENV
     # Left alone, every commit and fetch would start one more git, to look for garbage.
     argv = ["git", "-c", "maintenance.auto=false", *map(str, args)]
     done = subprocess.run(argv, cwd=folder, env=env, input=stdin, capture_output=True, text=True)
