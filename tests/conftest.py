@@ -1,6 +1,7 @@
 import gc
 import os
 import secrets
+import time
 from contextlib import ExitStack, closing
 
 import pytest
@@ -21,6 +22,13 @@ def pytest_collection_finish():
     gc.freeze()
 
 
+def pytest_collection_modifyitems(items):
+    """The timeout only bounds a failing test, and a slow one takes several times as long beside others."""
+    for item in items:
+        if any(map(item.get_closest_marker, ("slow", "agents"))) and not item.get_closest_marker("timeout"):
+            item.add_marker(pytest.mark.timeout(600))
+
+
 @pytest.hookimpl(optionalhook=True, wrapper=True)
 def pytest_xdist_auto_num_workers():
     """One more than there are cores, because many tests spend part of their time waiting."""
@@ -35,6 +43,13 @@ def _own_environment(monkeypatch, tmp_path_factory):
     own = tmp_path_factory.mktemp(f"xdg-{secrets.token_hex(4)}", numbered=False)
     monkeypatch.setenv("XDG_STATE_HOME", str(own / "state"))
     monkeypatch.setenv("XDG_CONFIG_HOME", str(own / "config"))
+
+
+@pytest.fixture
+def within_one_day():
+    """A daily budget starts afresh at 00:00 UTC, so a test of one does not begin just before."""
+    if (left := -time.time() % 86400) < 90:
+        time.sleep(left)
 
 
 @pytest.fixture(scope="session")

@@ -85,6 +85,7 @@ def test_a_task_that_has_spent_its_budget_gets_no_further_round(yard):
     )
 
 
+@pytest.mark.usefixtures("within_one_day")
 def test_a_daily_budget_bounds_a_run_and_once_spent_holds_the_agents_next_task(yard):
     add(yard, "today", "daily", f'echo "$@" > argv; {replaying("claude", "first")}')
     assert yard.wait("today").state == "landed"

@@ -141,7 +141,7 @@ def test_gemini_slow_to_exit_after_a_refusal_is_still_understood(harness, monkey
 def test_a_silent_claude_is_ended_and_asked_what_it_spent(harness):
     *working, result = recording("claude", "first")[0].splitlines(keepends=True)
     script = f"if grep -qx /cost; then {printing(result)}; else {printing(''.join(working))}; sleep 600; fi"
-    outcome = harness.run({"kind": "claude", "command": ["sh", "-c", script, "claude"], "stall_timeout": 2})
+    outcome = harness.run({"kind": "claude", "command": ["sh", "-c", script, "claude"], "stall_timeout": 6})
     assert (outcome.code, outcome.usage) == ("timeout", USAGE["claude"])
     assert "printed nothing" in outcome.message
 

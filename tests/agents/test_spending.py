@@ -21,6 +21,7 @@ def cost_of(yard):
     return sum(task.usage.get("cost_usd", 0) for task in yard.client.list())
 
 
+@pytest.mark.usefixtures("within_one_day")
 def test_runs_side_by_side_pass_the_daily_budget_by_at_most_one_reply_each(make_yard, model, kind):
     agents = {kind: {"kind": kind, "daily_budget_usd": 6.5 * REPLY[kind]}}
     yard = make_yard(agents=agents, env=model.env(kind), workers=2)

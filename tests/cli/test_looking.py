@@ -67,6 +67,8 @@ def _once_someone_waits(fleet, action):
         until(lambda: fleet.store.redis.info("clients")["blocked_clients"])
         action()
 
+    # The server of an earlier test may still be reading events for a stream that was closed.
+    until(lambda: not fleet.store.redis.info("clients")["blocked_clients"])
     threading.Thread(target=watch, daemon=True, name="action").start()
 
 

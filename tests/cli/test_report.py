@@ -76,6 +76,7 @@ def test_each_task_that_needs_a_person_comes_with_a_command(treeyard, night):
 
 def test_tasks_that_never_started_are_counted_and_few_are_named(treeyard, fleet):
     fleet.client.enqueue_many(Contract(id=f"t{n}", prompt="x", agent="paid") for n in range(2100))
+    fleet.pulse()
     assert fleet.client.report().waiting == []
     fleet.client.pause()
     report = fleet.client.report()
@@ -90,6 +91,7 @@ def test_tasks_that_never_started_are_counted_and_few_are_named(treeyard, fleet)
     assert text.count("Claims are paused") == 1
     assert "and 2,090 more" in text
     assert treeyard(*shlex.split(cause.tasks[0].next[0].command)[1:]).status == 0
+    fleet.pulse()
     assert fleet.client.report().waiting == []
 
 

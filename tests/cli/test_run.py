@@ -7,21 +7,19 @@ import signal
 import subprocess
 from contextlib import suppress
 
-import psutil
 import pytest
 
+from tests.support.processes import every_process, matching
 from tests.support.repos import commit, git, write
 from tests.support.waiting import until
 from tests.support.yard import TREEYARD
 
 
 def left_running(yard):
-    found = []
-    for process in psutil.process_iter():
-        with suppress(psutil.Error):
-            if process.environ().get("TREEYARD_CONFIG") == str(yard.file) or str(yard.home) in process.cwd():
-                found.append(process)
-    return found
+    return matching(
+        every_process(),
+        lambda one: one.environ().get("TREEYARD_CONFIG") == str(yard.file) or str(yard.home) in one.cwd(),
+    )
 
 
 def outcomes(tasks):

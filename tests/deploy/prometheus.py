@@ -42,9 +42,9 @@ def prometheus(folder, jobs):
         process.wait()
 
 
-def query(api, expr, **variables):
+def query(api, expr, at="", **variables):
     """Values by their labels. `variables` stand in for Grafana's."""
     expr = re.sub(r"\$_*(\w+)", lambda found: variables[found[1]], expr)
-    answer = api.get("/api/v1/query", params={"query": expr}).json()
+    answer = api.get("/api/v1/query", params={"query": expr, "time": at}).json()
     assert answer["status"] == "success", answer
     return {tuple(each["metric"].values()): float(each["value"][1]) for each in answer["data"]["result"]}

@@ -1,6 +1,7 @@
 import json
 import math
 import re
+import time
 from pathlib import Path
 
 import httpx
@@ -23,9 +24,10 @@ def test_prometheus_answers_every_query_of_the_dashboard_and_two_servers_count_o
     with serving(tmp_path / "second", yard.redis_url, "") as second:
         jobs = {"treeyard": [first], "treeyard-both": [first, second.address]}
         with prometheus(tmp_path / "prometheus", jobs) as api:
+            moment = ""
 
             def ask(expr, job="treeyard"):
-                return query(api, expr, job=job, rate_interval="10m", range="10m")
+                return query(api, expr, moment, job=job, rate_interval="10m", range="10m")
 
             for name in ("one", "two", "bad"):
                 yard.add(name, f"touch {name}", max_rounds=1)
@@ -36,7 +38,14 @@ def test_prometheus_answers_every_query_of_the_dashboard_and_two_servers_count_o
             )
             until(lambda: ask("min(treeyard_sweep_batch_size_sum)") == {(): 2})
             # `increase()` extrapolates by up to one scrape, which must be a small part of the whole.
-            until(lambda: ask("min(count_over_time(up[10m]))")[()] >= 10)
+            until(lambda: ask("min(count_over_time(up[10m]))")[()] >= 12)
+
+            # A scrape that takes over a second blanks its series, so all is asked of one moment when none had.
+            def all_was_there():
+                past = time.time() - 2
+                return query(api, "sum(treeyard_tasks_finished_total)", past) == {(): 9} and past
+
+            moment = until(all_was_there)
 
             assert len(QUERIES) > 30
             for title, expr in QUERIES:

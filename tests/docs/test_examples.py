@@ -28,6 +28,8 @@ echo '{json.dumps(RESULT)}'
 
 
 def without_times_and_hashes(output):
+    """`run` also says so if its workers take more than some seconds to start."""
+    output = re.sub(r".*No worker serves the .*\n", "", output)
     return re.sub(r"^ *[\d.]+s  |\b[0-9a-f]{10}\b", "", output, flags=re.MULTILINE).strip()
 
 

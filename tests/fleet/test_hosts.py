@@ -3,14 +3,15 @@
 import psutil
 import pytest
 
-from tests.fleet.test_supervisor import alive, held_up, status, task_workers
+from tests.fleet.test_supervisor import held_up, task_workers
+from tests.support.processes import alive, descendants, matching, working_on
 from tests.support.redis_server import RedisServer
 from tests.support.repos import commit, git
 from tests.support.waiting import until
 
 
 def stopped(processes):
-    return [process for process in processes if status(process) == psutil.STATUS_STOPPED]
+    return matching(processes, lambda one: one.status() == psutil.STATUS_STOPPED)
 
 
 @pytest.mark.slow
@@ -39,8 +40,10 @@ def test_a_frozen_workers_agent_is_suspended_then_ended_before_its_successor_sta
     yard.up()
     yard.add("a", held_up(yard, "a"))
     until((yard.shared / "a").exists)
-    worker = next(process for w in task_workers(yard) if (process := psutil.Process(w.pid)).children())
-    (job,) = worker.children()
+    # An idle worker has children too at times, as when it checks the sandbox.
+    children = [child for each in task_workers(yard) for child in psutil.Process(each.pid).children()]
+    (job,) = matching(children, lambda child: working_on("a", descendants(child.pid)))
+    worker = job.parent()
     commands = job.children(recursive=True)
     worker.suspend(), job.suspend()
     agents = until(lambda: stopped(commands))
@@ -59,7 +62,7 @@ def test_through_a_long_outage_the_agent_is_suspended_and_no_attempt_is_spent(ma
         supervisor = yard.up()
         yard.add("a", held_up(yard, "a"))
         until((yard.shared / "a").exists)
-        family = psutil.Process(supervisor.pid).children(recursive=True)
+        family = descendants(supervisor.pid)
         server.kill()
         until(lambda: stopped(family))
         assert yard.cli("list", status=3).stderr

@@ -3,6 +3,7 @@
 import psutil
 import pytest
 
+from tests.support.processes import alive, matching
 from tests.support.waiting import until
 
 
@@ -57,8 +58,8 @@ def test_down_ends_what_a_killed_supervisor_left(make_yard):
     supervisor = psutil.Process(yard.json("up", "--detach")["pid"])
     until((yard.shared / "began").exists)
     family = supervisor.children(recursive=True)
-    assert any("redis" in process.name() for process in family)
+    assert matching(family, lambda one: "redis" in one.name())
     supervisor.kill()
 
     assert yard.json("down", "--now")["stopped"]
-    until(lambda: not any(each.is_running() and each.status() != psutil.STATUS_ZOMBIE for each in family))
+    until(lambda: not alive(family))

@@ -129,6 +129,9 @@ def test_a_running_agent_carries_on_when_the_primary_dies_and_sentinels_replace_
         until((yard.shared / "a").exists)
         pair.catch_up()
         pair.servers[0].kill()
+        # No sooner, or a busy machine's pause would pass for the primary's death.
+        for _, commands in pair.sentinels.values():
+            commands.sentinel_set("yard", "down-after-milliseconds", 1000)
         until(lambda: pair.ask(1, "INFO")["role"] == "master")
         (yard.shared / "go").touch()
         until(lambda: yard.landed() == ["a"])

@@ -1,7 +1,6 @@
 import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 
 import psutil
 import pytest
@@ -9,6 +8,7 @@ import redis
 from rq.job import Job
 from rq.serializers import JSONSerializer
 
+from tests.support.processes import alive, descendants, working_on
 from tests.support.waiting import until
 from treeyard.fleet import control
 from treeyard.fleet.jobs import Ticket
@@ -20,16 +20,6 @@ def held_up(yard, name):
     echo $TREEYARD_ROUND >> {name}; echo x >> {yard.shared}/{name}
     until [ -e {yard.shared}/go ]; do sleep 0.05; done
     """
-
-
-def status(process):
-    with suppress(psutil.NoSuchProcess):
-        return process.status()
-    return psutil.STATUS_ZOMBIE
-
-
-def alive(processes):
-    return [process for process in processes if status(process) != psutil.STATUS_ZOMBIE]
 
 
 def task_workers(yard):
@@ -83,10 +73,13 @@ def test_past_the_grace_a_task_is_handed_back_and_one_bare_worker_takes_it_all_t
     worker = yard.start("worker")
     yard.add("a", held_up(yard, "a"))
     until((yard.shared / "a").exists)
-    family = psutil.Process(worker.pid).children(recursive=True)
+    family = descendants(worker.pid)
+    agents = working_on("a", family)
+    assert agents
     worker.terminate()
     assert worker.wait(60) == 0
-    assert not alive(family)
+    assert not alive(agents)
+    until(lambda: not alive(family), what="the keeper to take down the network")
     assert yard.client.history("a")[-1].reason.code == "handed_back"
     (yard.shared / "go").touch()
     yard.start("worker")

@@ -16,6 +16,7 @@ from tests.support.repos import commit, git, write
 from tests.support.volumes import free_bytes, mounted
 from tests.support.waiting import until
 from treeyard.ecosystems.cargo import builds_held_off
+from treeyard.personal import seed
 from treeyard.personal.config import load_user_settings
 from treeyard.personal.create import CreateRequest, create
 
@@ -117,9 +118,14 @@ def test_a_file_being_written_is_waited_for(cli, repo):
     assert not made["seed_unsettled"]
 
 
-def test_edits_that_the_sibling_makes_during_the_wait_count(cli, repo):
+def test_edits_that_the_sibling_makes_during_the_wait_count(cli, repo, monkeypatch):
+    # However long `create` takes to get there, the build must not have settled by then.
+    usual = seed.QUIET_NS
+    monkeypatch.setattr(seed, "QUIET_NS", 50 * 10**9)
+
     def say(text):
         if text.startswith("Waiting"):
+            monkeypatch.setattr(seed, "QUIET_NS", usual)
             write(repo, {"app.js": "edited", "target/app": "built from the edit", "package-lock.json": "new"})
 
     write(repo, {"target/app": "being built"})

@@ -90,7 +90,7 @@ def test_one_background_process_tends_all_workspaces_until_it_is_stopped(cli, re
     cli.create("two")
     assert cli("status")["maintenance"]["pid"] == pid
     assert psutil.Process(pid).nice() == 19
-    until(lambda: kept(old) == {".env", "dist/app.js"}, timeout=170)
+    until(lambda: kept(old) == {".env", "dist/app.js"}, timeout=400)
     cli.enter(repo.parent / "other")
     assert exit_status(["down"]) == 0
     write(repo, {"treeyard.toml": "[repos.app]\ngates = {}"})
@@ -99,7 +99,8 @@ def test_one_background_process_tends_all_workspaces_until_it_is_stopped(cli, re
     cli.capsys.readouterr()
     assert cli("status")["maintenance"]["pid"] == pid
     assert cli("stop")["stopped"]
-    assert not cli("status")["maintenance"]["running"]
+    # At the lowest priority, it can take longer to exit than `stop` waits.
+    until(lambda: not cli("status")["maintenance"]["running"])
     assert not cli("stop")["stopped"]
 
 

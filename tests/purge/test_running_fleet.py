@@ -1,6 +1,7 @@
 import psutil
 import pytest
 
+from tests.support.processes import alive
 from tests.support.repos import git
 from tests.support.waiting import until
 
@@ -32,7 +33,7 @@ def test_a_running_fleet_is_stopped_and_nothing_of_it_is_left(make_yard, tmp_pat
 
     assert (done["running"], done["kept_paths"]) == (True, [])
     assert [task["id"] for task in done["tasks"]] == ["busy"]
-    until(lambda: not any(each.is_running() and each.status() != psutil.STATUS_ZOMBIE for each in family), 10)
+    until(lambda: not alive(family))
     assert list(yard.folder.glob("held-*")) == []
     assert [path.name for path in state.rglob("*")] == ["treeyard", "configs"]
     names = git(yard.target, "for-each-ref", "--format=%(refname)").split()

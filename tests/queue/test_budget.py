@@ -11,7 +11,7 @@ from treeyard_queue.roster import AgentLimits, Pulse
 
 
 @pytest.fixture
-def fleet(client):
+def fleet(within_one_day, client):
     fleet = SimulatedFleet(client, agents={"paid": AgentLimits(reports_cost=True, daily_budget_usd=12)})
     for number in range(2):
         fleet.roster.pulse(f"here-{number}", Pulse(1, ["tasks"]))

@@ -78,6 +78,7 @@ def test_the_reconciler_alone_finishes_releasing_a_wide_fan(fleet):
     assert "backlog" in [blocker.code for blocker in fleet.client.status().blockers]
     for _ in range(5):
         fleet.store.cost_of(lambda: fleet.roster.reconcile(force=True))
+    fleet.pulse()
     assert (fleet.client.status().ready, fleet.client.status().blockers) == (2500, [])
 
 

@@ -212,6 +212,7 @@ def test_a_rate_limit_holds_back_only_that_agent(client):
     assert fleet.claim().task.round == 1
 
 
+@pytest.mark.usefixtures("within_one_day")
 def test_a_run_reported_twice_is_paid_once_and_counts_against_the_day(client):
     fleet = SimulatedFleet(client, agents={"paid": AgentLimits(reports_cost=True, daily_budget_usd=1)})
     fleet.add("a"), fleet.add("b")

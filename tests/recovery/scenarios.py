@@ -47,6 +47,9 @@ class KillHarness(Yard):
         return (self.shared / "trace").read_text().splitlines()
 
     def idle(self):
+        # A sweep that has taken its ticket and has no lease yet shows only in the work that is left for it.
+        if self.client.store.redis.exists("treeyard:spent-refs:app"):
+            return False
         status = self.client.status()
         return not (status.slots.in_use or status.tickets["sweep"] or any((self.home / "leases").iterdir()))
 

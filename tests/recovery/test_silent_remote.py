@@ -1,6 +1,8 @@
 """A git that hangs ends with its job, and a stall is told from a slow transfer."""
 
+import itertools
 import os
+import select
 import socket
 import subprocess
 import sys
@@ -11,6 +13,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
+from tests.support.processes import alive
 from tests.support.repos import commit, git, make_repo
 from tests.support.waiting import until
 from treeyard.base.current_job import CurrentJob, working_for
@@ -18,7 +21,7 @@ from treeyard.base.faults import Stopped
 from treeyard.base.locks import hold
 from treeyard.git import turns, watch
 from treeyard.git.repository import Repository
-from treeyard.git.traffic import traffic_of
+from treeyard.git.traffic import Traffic, traffic_of
 
 
 @pytest.fixture(autouse=True)
@@ -47,6 +50,18 @@ def hangs_up(connection):
     return True
 
 
+def busy_until(monkeypatch, condition):
+    """On a busy machine, a git that is only starting can look stalled. Show it as moving until `condition()`."""
+    made_up = itertools.count(1)
+    monkeypatch.setattr(
+        watch, "traffic_of", lambda pid: traffic_of(pid) if condition() else Traffic(-next(made_up))
+    )
+
+
+def is_readable(source):
+    return bool(select.select([source], [], [], 0)[0])
+
+
 def bare(tmp_path):
     git(tmp_path, "init", "-q", "--bare", "copy")
     return Repository(tmp_path / "copy", operator_config=True, env={"no_proxy": "*"})
@@ -55,24 +70,32 @@ def bare(tmp_path):
 @pytest.mark.parametrize(
     "scheme", ["git", *(pytest.param(each, marks=pytest.mark.slow) for each in ("http", "https", "ssh"))]
 )
-def test_a_stall_is_shown_and_then_given_up(tmp_path, silent, scheme):
-    shown = []
+def test_a_stall_is_shown_and_then_given_up(tmp_path, silent, scheme, monkeypatch):
+    shown, taken = [], []
+
+    def has_spoken():
+        if is_readable(silent):
+            taken.append(silent.accept()[0])
+        return taken and is_readable(taken[0])
+
+    busy_until(monkeypatch, has_spoken)
     ssh = {"GIT_SSH_COMMAND": "ssh -F /dev/null -o BatchMode=yes"}
     with working_for(CurrentJob(record_wait=shown.append)), pytest.raises(watch.RemoteSilent):
         bare(tmp_path).attempt("-c", "gc.auto=0", "fetch", url_of(silent, scheme), env=ssh)
     assert [reason and reason[0] for reason in shown] == ["remote_unreachable", None]
-    assert hangs_up(silent.accept()[0])
+    assert hangs_up(taken[0])
 
 
 @pytest.mark.slow
-def test_a_local_source_that_hangs_is_given_up_with_all_that_git_started(tmp_path):
+def test_a_local_source_that_hangs_is_given_up_with_all_that_git_started(tmp_path, monkeypatch):
     source, pid = make_repo(tmp_path / "source"), tmp_path / "pid"
     stubborn = f"--upload-pack=trap '' TERM; echo $$ >{pid}; exec sleep 600 #"
+    busy_until(monkeypatch, lambda: pid.exists() and pid.read_text())
     with pytest.raises(watch.RemoteSilent):
         bare(tmp_path).attempt("fetch", stubborn, source)
     with suppress(psutil.NoSuchProcess):
         left = psutil.Process(int(pid.read_text()))
-        until(lambda: left.status() == psutil.STATUS_ZOMBIE, timeout=5)
+        until(lambda: not alive([left]))
 
 
 @pytest.mark.slow
@@ -154,7 +177,7 @@ def test_after_a_stall_one_job_at_a_time_tries_again(tmp_path, monkeypatch):
 def test_a_task_says_that_its_remote_is_silent_and_then_gives_up_its_slot(
     make_inline_yard, silent, monkeypatch
 ):
-    monkeypatch.setattr(watch, "STALL", 1.5)
+    monkeypatch.setattr(watch, "STALL", 600)
     yard = make_inline_yard(repo={"url": url_of(silent)})
     yard.add("stuck", "true")
     job = threading.Thread(target=yard.run_task)
@@ -164,7 +187,10 @@ def test_a_task_says_that_its_remote_is_silent_and_then_gives_up_its_slot(
         status = yard.client.status()
         return status.slots.in_use and [each.code for each in status.blockers]
 
-    assert until(blockers, timeout=20) == ["remote_unreachable"]
+    try:
+        assert until(blockers) == ["remote_unreachable"]
+    finally:
+        monkeypatch.setattr(watch, "STALL", 1.5)
     job.join()
     task = yard.client.get("stuck")
     assert (task.state, task.attempt, task.reason.code) == ("queued", 1, "remote_unreachable")

@@ -5,12 +5,13 @@ import shutil
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import psutil
 
 from tests.support.needs import need
+from tests.support.processes import every_process, matching
 from tests.support.waiting import until
 from treeyard.base.lease_guard import LeaseGuard, lease_clock
 from treeyard.sandbox import Exit, Job, Mount, open_sandbox
@@ -79,23 +80,20 @@ class SandboxHarness:
 
     def processes(self):
         """The live processes of this harness's commands: those whose current folder is its worktree."""
-        found = []
-        for one in psutil.process_iter():
-            with suppress(OSError, psutil.Error):
-                if os.path.samefile(f"/proc/{one.pid}/cwd", self.work) and one.name() != "bwrap":
-                    found.append(one)
-        return found
+        return matching(
+            every_process(),
+            lambda one: os.path.samefile(f"/proc/{one.pid}/cwd", self.work) and one.name() != "bwrap",
+        )
 
 
 def keeper_of(parent):
-    def find():
-        for child in psutil.Process(parent).children():
-            with suppress(psutil.Error):
-                if any("keeper.main" in word for word in child.cmdline()) and child.children():
-                    return child
-        return None
+    """The latest: that of an earlier command may still be taking down its network."""
 
-    return until(find, what="the keeper")
+    def is_keeper(child):
+        return any("keeper.main" in word for word in child.cmdline()) and child.children()
+
+    keepers = until(lambda: matching(psutil.Process(parent).children(), is_keeper), what="the keeper")
+    return max(keepers, key=psutil.Process.create_time)
 
 
 def set_deadline(file, seconds):

@@ -9,6 +9,7 @@ import pytest
 
 from tests.sandbox.harness import SandboxHarness, keeper_of
 from tests.support.internet import LOGIN, OTHER, SHARED, on_a_made_up_host
+from tests.support.processes import matching
 from tests.support.repos import write
 from treeyard.base.faults import Transient
 from treeyard.sandbox import Refusal
@@ -246,6 +247,6 @@ def test_a_filter_that_dies_is_the_hosts_fault_and_not_the_commands(tmp_path):
         harness.wait_for("started")
         outside = os.readlink("/proc/self/ns/net")
         children = keeper_of(os.getpid()).children()
-        next(one for one in children if os.readlink(f"/proc/{one.pid}/ns/net") == outside).kill()
+        matching(children, lambda one: os.readlink(f"/proc/{one.pid}/ns/net") == outside)[0].kill()
         with pytest.raises(Transient, match="filter died"):
             running.result(30)

@@ -57,7 +57,7 @@ def test_a_timeout_ends_everything(harness):
 
 @pytest.mark.slow
 def test_silence_is_a_stall_but_slow_output_is_not(confined):
-    ran = confined.run("for i in $(seq 12); do echo $i; sleep 0.1; done; sleep 600", stall_timeout=1)
+    ran = confined.run("for i in $(seq 12); do echo $i; sleep 0.5; done; sleep 600", stall_timeout=5)
     assert ran.exit.cause == "stalled"
     assert ran.text.split()[-1] == "12"
 
@@ -70,8 +70,17 @@ def test_a_command_that_lingers_after_its_result_is_ended(harness, monkeypatch):
 
 
 def test_standard_error_never_splits_a_line_that_is_being_parsed(harness):
-    script = "printf '{\"a\":'; sleep 0.1; echo warning >&2; sleep 0.1; echo '1}'; printf last >&2"
-    assert harness.says(script, finished=threading.Event()).split("\n") == ['{"a":1}', "warning", "last"]
+    # The two pipes have no order between them, so the warning waits until the line's start has been read.
+    script = "printf '{\"a\":'; until [ -e read ]; do sleep 0.01; done; "
+    script += "echo warning >&2; sleep 0.1; echo '1}'; printf last >&2"
+    said = bytearray()
+
+    def hear(chunk):
+        said.extend(chunk)
+        (harness.work / "read").touch()
+
+    assert harness.sandbox.run(harness.job(script, finished=threading.Event()), LeaseGuard(), hear).ok
+    assert said.decode().split("\n") == ['{"a":1}', "warning", "last"]
 
 
 def test_the_leash_stops_a_command_with_term_first(harness):

@@ -3,12 +3,12 @@
 import itertools
 import os
 import socket
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 
-import psutil
 import pytest
 
 from tests.support.needs import need
+from tests.support.processes import every_process, matching, working_on
 from tests.support.redis_server import RedisServer
 from tests.support.repos import git, write
 from tests.support.waiting import until
@@ -66,12 +66,10 @@ class Agent:
         return self.yard.wait(self.id, "review")
 
     def processes(self):
-        found = []
-        for one in psutil.process_iter():
-            with suppress(psutil.Error):
-                if one.environ().get("TREEYARD_TASK_ID") == self.id and one.cwd().endswith("/work"):
-                    found.append(one)
-        return found
+        return matching(working_on(self.id, every_process()), lambda one: one.cwd().endswith("/work"))
+
+    def daemons(self):
+        return matching(self.processes(), lambda one: one.cmdline() == ["sleep", "600"])
 
 
 @contextmanager
@@ -262,7 +260,7 @@ def test_daemons_end_with_their_own_task_whether_it_is_cancelled_or_lands(yard, 
         agent.says("setsid sleep 600 > /dev/null 2>&1 &")
     yard.client.cancel(one.id)
     until(lambda: not one.processes())
-    until(lambda: any(process.cmdline() == ["sleep", "600"] for process in other.processes()))
+    until(other.daemons)
     assert other.ends_with(f"echo x > {other.id}").state == "landed"
     assert not other.processes()
 
@@ -272,8 +270,9 @@ def test_a_killed_worker_takes_its_tasks_daemons_along_and_leaves_the_other_task
     one, other = pair
     one.says("setsid sleep 600 > /dev/null 2>&1 &")
     kept = other.says("setsid sleep 600 > /dev/null 2>&1 & echo $!")
+    (daemon,) = until(one.daemons)
     before = one.processes()
-    keeper = [parent for parent in before[0].parents() if "keeper.main" in " ".join(parent.cmdline())][-1]
+    keeper = [parent for parent in daemon.parents() if "keeper.main" in " ".join(parent.cmdline())][-1]
     keeper.parent().kill()
     until(lambda: not any(process.is_running() for process in before))
     other.says(f"kill -0 {kept}")

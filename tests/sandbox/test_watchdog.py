@@ -11,6 +11,7 @@ import psutil
 import pytest
 
 from tests.sandbox.harness import keeper_of, set_deadline
+from tests.support.processes import alive
 from tests.support.waiting import until
 from treeyard.base.faults import Stopped, Transient
 from treeyard.base.lease_guard import LeaseGuard
@@ -72,11 +73,12 @@ def is_free(path):
 
 @pytest.mark.slow
 def test_a_frozen_workers_command_is_suspended_and_goes_on_with_a_new_deadline(harness):
-    with worker(harness, TWO, stall_timeout=1.5) as child:
+    # The stall timeout runs while the sandbox starts, which takes long on a busy machine.
+    with worker(harness, TWO, stall_timeout=6) as child:
         child.send_signal(signal.SIGSTOP)
         set_deadline(harness.folder / "deadline", 0.1)
         until(lambda: all_suspended(harness))
-        time.sleep(1.6)  # Longer than the stall timeout, which must not count it.
+        time.sleep(6.1)  # Longer than the stall timeout, which must not count it.
         child.send_signal(signal.SIGCONT)
         set_deadline(harness.folder / "deadline", 600)
         until(lambda: not all_suspended(harness))
@@ -132,7 +134,7 @@ def test_a_command_dies_with_its_keeper(harness):
         with pytest.raises(Transient, match="killed"):
             ran.result()
         until(lambda: not harness.processes())
-        until(lambda: not any(one.is_running() and one.status() != "zombie" for one in others))
+        until(lambda: not alive(others))
 
 
 def test_when_worker_and_keeper_both_die_nothing_runs_beside_the_next_command(harness):

@@ -123,6 +123,8 @@ class InlineYard(Yard):
     def _run_job(self, job, repo, claim):
         with self._environment():
             job(RepoContext(self.settings, repo, self._sandbox), claim, LeaseGuard())
+        # A job may last longer than the queue believes in a silent worker.
+        self._pulse()
 
     @cached_property
     def _sandbox(self):

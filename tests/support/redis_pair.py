@@ -55,7 +55,6 @@ class RedisPair(ExitStack):
             "bind 127.0.0.1",
             f'requirepass "{password}"',
             f"sentinel monitor yard 127.0.0.1 {self.ports[0]} {quorum}",
-            "sentinel down-after-milliseconds yard 1000",
             "sentinel failover-timeout yard 5000",
             *[f"sentinel auth-pass yard {self.password}"] * bool(self.password),
         ]

@@ -8,11 +8,10 @@ import os
 import signal
 import subprocess
 import sys
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from functools import cached_property
 
-import psutil
-
+from tests.support.processes import descendants, send
 from tests.support.repos import GIT_ENV, git, make_repo
 from tests.support.waiting import until
 from treeyard.fleet.redis.server import redis_for
@@ -159,12 +158,7 @@ class Yard:
     def stop(self):
         """Stop all that `start` started, handing back what runs."""
         alive = [started for started in self._started if started.poll() is None]
-        family = [
-            child for started in alive for child in psutil.Process(started.pid).children(recursive=True)
-        ]
-        for process in family:
-            with suppress(psutil.Error):
-                process.resume()
+        send(signal.SIGCONT, [child for started in alive for child in descendants(started.pid)])
         for started in alive:
             started.send_signal(signal.SIGCONT)
             started.send_signal(signal.SIGQUIT)

@@ -119,6 +119,7 @@ class SweepHarness:
         for _ in range(times):
             if claim := self.claim_sweep():
                 run_sweep(self.context, claim, guard or LeaseGuard())
+            self.fleet.pulse()
 
     def drain(self):
         for _ in range(200):
@@ -152,11 +153,14 @@ class SweepHarness:
             raise AssertionError("the sweep never got that far")
 
     def state(self, task_id):
+        # After some seconds without a pulse, the reason of every task that waits would be `no_workers`.
+        self.fleet.pulse()
         task = self.client.get(task_id)
         return task.state, task.reason and task.reason.code
 
     @property
     def block(self):
+        self.fleet.pulse()
         return self.client.status().sweeps["app"].blocked
 
     _sweep_key = "treeyard:sweep:app"

@@ -1,11 +1,11 @@
 """The sweep with real workers, agents and sandboxes."""
 
-import os
 import signal
 
 import psutil
 import pytest
 
+from tests.support.processes import descendants, matching, send
 from tests.support.repos import git, make_repo
 from tests.support.waiting import until
 
@@ -112,9 +112,9 @@ def test_a_sweeper_killed_during_its_push_lands_the_task_once(make_yard, hook):
     yard.add("one", "touch one")
     until((yard.shared / "pushing").exists)
 
-    family = psutil.Process(doomed.pid).children(recursive=True)
-    for pid in [doomed.pid, *(child.pid for child in family if child.exe() == psutil.Process().exe())]:
-        os.kill(pid, signal.SIGKILL)
+    workers = matching(descendants(doomed.pid), lambda one: one.exe() == psutil.Process().exe())
+    doomed.kill()
+    send(signal.SIGKILL, workers)
     (yard.shared / "go").touch()
     yard.start("worker", "--queue", "sweep")
 

@@ -2,14 +2,15 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
-from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
 from tests.support.needs import need
+from tests.support.processes import alive, send
 from tests.support.repos import GIT_ENV, git
 from tests.support.waiting import until
 
@@ -101,12 +102,10 @@ def kill(started):
     top = psutil.Process(started.pid)
     top.suspend()
     family = [top, *top.children(recursive=True)]
-    for send in (psutil.Process.suspend, psutil.Process.kill):
-        for process in family:
-            with suppress(psutil.NoSuchProcess):
-                send(process)
+    send(signal.SIGSTOP, family)
+    send(signal.SIGKILL, family)
     started.wait()
-    until(lambda: all(has_ended(process.pid) for process in family), what="the killed processes to end")
+    until(lambda: not alive(family), what="the killed processes to end")
 
 
 def has_ended(pid):

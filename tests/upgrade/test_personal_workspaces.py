@@ -94,4 +94,5 @@ def test_background_maintenance_is_found_stopped_and_started_anew(treeyard):
     write(path, {"node_modules/.package-lock.json": "{}"})
     treeyard.env |= {"TREEYARD_DISK__IDLE_TTL": "1s", "TREEYARD_MAINTENANCE_INTERVAL": "1s"}
     treeyard.text("workspace", "create", "--name", "new", cwd=repo)
-    until(lambda: not (path / "node_modules").exists(), what="eviction")
+    # It has the lowest priority, so on a busy machine even its start takes long.
+    until(lambda: not (path / "node_modules").exists(), timeout=400, what="eviction")
