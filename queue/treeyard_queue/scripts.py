@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import secrets
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -32,23 +33,44 @@ _LIBRARY = (
 )
 _ERRORS = {"not_found": NotFound, "lease_lost": LeaseLost, "redis_unreachable": RedisUnreachable}
 _BAD_CONTRACT = ("invalid_", "unknown_", "ambiguous_", "id_conflict")
+_FUNCTION = re.compile(r"(?ms)^(local function (\w+).*?^end\n)")
+_NAME = re.compile(r"\w+")
 
 
 @cache
 def source(name: str) -> tuple[str, str]:
     """A script's text and its SHA-1."""
-    library = "".join((_LUA / "lib" / f"{part}.lua").read_text() for part in _LIBRARY)
-    main, frame = (_LUA / f"{name}.lua").read_text(), (_LUA / "lib" / "frame.lua").read_text()
-    body = f"{library}local function main()\n{main}end\n{frame}"
+    body = f"local function main()\n{_code(name)}end\n{_code('lib/frame')}"
+    mentioned = set(_NAME.findall(body))
+    # Redis counts each script's text against `maxmemory`, and Lua allows a script 200 local names. So a script
+    # gets only the functions and constants that it mentions. Each is defined before its use, so one pass will do.
+    for function, code, names in reversed(_library()):
+        if not function or function in mentioned:
+            body = code + body
+            mentioned |= names
     constants = {"PREFIX": keys.PREFIX, "QUEUE_PREFIX": keys.QUEUE_PREFIX} | vars(limits)
-    # Lua allows a script 200 local names, so it is given only the constants that it mentions.
     header = "".join(
         f"local {constant} = {json.dumps(value).replace('[', '{').replace(']', '}')}\n"
         for constant, value in constants.items()
-        if constant.isupper() and constant in body
+        if constant.isupper() and constant in mentioned
     )
-    text = header + body
+    text = header + "\n".join(map(str.lstrip, body.splitlines()))
     return text, hashlib.sha1(text.encode(), usedforsecurity=False).hexdigest()
+
+
+@cache
+def _library() -> list[tuple[str, str, set[str]]]:
+    """Its functions, and the nameless code between them: the name, the code, and the words in that."""
+    pieces = _FUNCTION.split("".join(_code(f"lib/{part}") for part in _LIBRARY))
+    found = [("", pieces[0])]
+    for code, function, between in zip(pieces[1::3], pieces[2::3], pieces[3::3], strict=True):
+        found += [(function, code), ("", between)]
+    return [(function, code, set(_NAME.findall(code))) for function, code in found]
+
+
+def _code(file: str) -> str:
+    """Without its lines that are comments or blank."""
+    return re.sub(r"(?m)^ *(--.*)?\n", "", (_LUA / f"{file}.lua").read_text())
 
 
 def load_all() -> None:

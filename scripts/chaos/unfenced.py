@@ -10,11 +10,12 @@ _COMPARISON = re.compile(r"(t\.token|R\('HGET', key\([^()]*\), 'token'\)) (==|~=
 
 
 def unfenced(name: str) -> tuple[str, str]:
-    text, changes = _COMPARISON.subn(lambda found: str(found[2] == "==").lower(), scripts.source(name)[0])
-    assert changes, "the scripts compare tokens in some new way"
+    text = _COMPARISON.sub(lambda found: str(found[2] == "==").lower(), scripts.source(name)[0])
     return text, hashlib.sha1(text.encode(), usedforsecurity=False).hexdigest()
 
 
 if __name__ == "__main__":
+    for fenced in ("renew", "push_record"):
+        assert unfenced(fenced) != scripts.source(fenced), "the scripts compare tokens in some new way"
     vars(store)["source"] = unfenced
     main()

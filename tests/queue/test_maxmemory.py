@@ -1,12 +1,13 @@
 """A Redis with `maxmemory`. The margins are wide because Redis 8 counts some megabytes of Lua's garbage as used."""
 
 import secrets
+from pathlib import Path
 
 import pytest
 
 from tests.support.redis_server import RedisServer
 from tests.support.simulated_fleet import SimulatedFleet
-from treeyard_queue import Client, Contract, TreeyardError
+from treeyard_queue import Client, Contract, TreeyardError, scripts
 
 MIB = 2**20
 
@@ -90,3 +91,13 @@ def test_logs_make_way_for_a_batch(fleet):
     with pytest.raises(TreeyardError, match="maxmemory"):
         fleet.client.enqueue_many([Contract(prompt="x") for _ in range(14_000)])
     assert (fleet.client.status().count("queued"), used(fleet) < limit) == (2500, True)
+
+
+def test_the_scripts_themselves_leave_a_small_redis_its_room(fleet):
+    """Redis counts the text of every script that it has run."""
+    names = [file.stem for file in Path(scripts.__file__).with_name("lua").glob("*.lua")]
+    for name in names:
+        fleet.store.redis.script_load(scripts.source(name)[0])
+    memory = fleet.store.redis.info("memory")
+    assert memory["number_of_cached_scripts"] == len(names) > 50
+    assert memory["used_memory_scripts"] < 2.5 * MIB
