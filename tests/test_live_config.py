@@ -202,3 +202,12 @@ def test_a_redis_url_in_the_environment_does_not_hide_the_fleet_whose_config_is_
     assert last_good_settings().state == host.live.settings.state
     host.lock.close()
     assert last_good_settings().file is None
+
+
+def test_a_file_caught_empty_while_it_is_saved_revokes_no_token(tmp_path):
+    text = START + '[http.tokens.ops]\nrole = "read"\ntoken_env = "OPS_TOKEN"\n'
+    host = Host(tmp_path / "project", text)
+    host.file.write_text("")
+    host.live.refresh()
+    host.file.write_text(text)
+    assert (host.codes, list(host.live.settings.http.tokens)) == ([], ["ops"])

@@ -116,6 +116,9 @@ class LiveConfig:
             self.notices = [Notice("config_pending", message)]
             return applied.but(held=tuple(sorted(self.settings.repos)))
         saved = read_config(Settings, file)
+        # Many editors empty a file before they write it, and that must revoke no token.
+        if applied.written and not saved.written:
+            raise InvalidInput("invalid_config", f"{file} is empty.")
         changes = sort_changes(self.settings, saved)
         if changes.safe:
             applied = applied.but(written=with_keys_of(applied.written, saved.written, changes.safe))
