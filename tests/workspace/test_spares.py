@@ -497,3 +497,12 @@ for request in (0xC028660F, 0xC0C0586D, 0x80086601):
     with checkout(host) as workspace:
         answers = sh(workspace, f"python3 -IS -c '{ask}'").split()
     assert answers == ["PermissionError", "PermissionError", "OSError"]
+
+
+def test_a_spare_that_is_at_the_wanted_commit_is_taken_before_a_newer_one(tmp_path):
+    host = WorkspaceHarness(tmp_path)
+    old, new = host.target, host.advance({"src/a.txt": "b\n"})
+    with checkout(host, new), checkout(host, old) as workspace:
+        born = (workspace.work / "package.json").stat()
+    with checkout(host, old) as workspace:
+        assert os.path.samestat((workspace.work / "package.json").stat(), born)

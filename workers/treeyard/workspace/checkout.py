@@ -17,11 +17,11 @@ from treeyard.workspace import submodules
 from treeyard.workspace.git_dir import TAGS, write_git_dir
 from treeyard.workspace.large_files import POINTERS_ONLY, fill_large_files, has_large_files
 from treeyard.workspace.pristine import Pristine
-from treeyard.workspace.reuse import TAKEN, fill_from_spare, kind_of_checkout
-from treeyard.workspace.spares import KIND, NOTES
+from treeyard.workspace.reuse import TAKEN, fill_from_spare, kind_of_checkout, writers
+from treeyard.workspace.spares import COMMIT, KIND, NOTES
 from treeyard.workspace.workspace import FOLDERS, RECORD, Workspace, WorkspaceRecord
 
-_CHECK_OUT = "git -c checkout.workers=0 read-tree --reset -u HEAD; exec git ls-tree -r -z HEAD"
+_CHECK_OUT = 'git "$@" read-tree --reset -u HEAD; exec git ls-tree -r -z HEAD'
 
 
 def check_out(
@@ -38,7 +38,7 @@ def check_out(
     kind, not_before = kind_of_checkout(context), _earliest_date(workspace)
     _lay_out(workspace, commit, branch, target or commit)
     try:
-        reused = fill_from_spare(context, root, kind) if kind else None
+        reused = fill_from_spare(context, root, kind, commit) if kind else None
     except (OSError, Transient):
         reused = None
         _lay_out(workspace, commit, branch, target or commit)
@@ -46,7 +46,8 @@ def check_out(
         pristine = Pristine(context, root, commit, reused[0])
         _complete(workspace, pristine, reused[1])
     else:
-        files = parse_listing(Repository(workspace.work).script(_CHECK_OUT, env=POINTERS_ONLY).stdout)
+        listed = Repository(workspace.work).script(_CHECK_OUT, *writers(context), env=POINTERS_ONLY)
+        files = parse_listing(listed.stdout)
         inventory = Inventory.of_empty(workspace.work, max(not_before, time.time_ns() - BACKDATE_NS))
         inventory.large_files = has_large_files(workspace.work, files)
         pristine = Pristine(context, root, commit, inventory, files)
@@ -56,6 +57,7 @@ def check_out(
         pristine.inventory.redate(workspace.work, pristine.date_from(not_before), {})
     if kind:
         (root / NOTES).mkdir()
+        (root / NOTES / COMMIT).write_text(commit)
         (root / NOTES / KIND).write_text(kind)
     pristine.record()
     tracks_env_file = pristine.inventory.holds(ENV_FILE) or ENV_FILE in pristine.inventory.absent

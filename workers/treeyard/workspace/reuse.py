@@ -17,7 +17,12 @@ from treeyard.workspace.spares import INDEX, INVENTORY, take_spare
 TAKEN = "spare"
 """Where a workspace has the spare while it takes files from it."""
 _DIFFERENCE = "diff-index --cached -R -z --name-status --no-renames --ignore-submodules=none HEAD --"
-_MOVE_ON = "git read-tree -m -i HEAD; exec git -c checkout.workers=0 checkout-index -f -z --stdin"
+
+
+def writers(context: RepoContext) -> tuple[str, ...]:
+    """Git's options for writing files side by side. That takes a fifth more CPU, which a busy host lacks."""
+    from_files = 100 if (os.cpu_count() or 1) > context.settings.workers else 10_000
+    return "-c", "checkout.workers=0", "-c", f"checkout.thresholdForParallelism={from_files}"
 
 
 def kind_of_checkout(context: RepoContext) -> str | None:
@@ -41,13 +46,15 @@ def kind_of_checkout(context: RepoContext) -> str | None:
     return f"{context.mirror.path.stem}-{hashlib.sha256(ascii(recipe).encode()).hexdigest()[:16]}"
 
 
-def fill_from_spare(context: RepoContext, root: Path, kind: str) -> tuple[Inventory, set[str]] | None:
-    """Make the empty worktree hold its `HEAD`. Returns what came from the spare, and what git wrote.
+def fill_from_spare(
+    context: RepoContext, root: Path, kind: str, commit: str
+) -> tuple[Inventory, set[str]] | None:
+    """Make the empty worktree hold `commit`, its `HEAD`. Returns what came from the spare, and what git wrote.
 
     None if there is no spare that fits. After an error, the worktree and its index may hold anything.
     """
     taken, index, git = root / TAKEN, root / "git" / "index", Repository(root / "work")
-    if not (spare := take_spare(context.home, kind, taken)):
+    if not (spare := take_spare(context.home, kind, commit, taken)):
         return None
     try:
         inventory = Inventory.load(taken / INVENTORY)
@@ -65,6 +72,16 @@ def fill_from_spare(context: RepoContext, root: Path, kind: str) -> tuple[Invent
     finally:
         throw_away(context.home, taken)
     written = {path for path in inventory.absent | changes.keys() if changes.get(path) != "D"}
-    if changes or written:
-        git.script(_MOVE_ON, stdin=join_nul(sorted(written)), env=POINTERS_ONLY)
+    if changes:
+        git("read-tree", "-m", "-i", "HEAD")
+    if written:
+        git(
+            *writers(context),
+            "checkout-index",
+            "-f",
+            "-z",
+            "--stdin",
+            stdin=join_nul(sorted(written)),
+            env=POINTERS_ONLY,
+        )
     return inventory, written

@@ -20,8 +20,8 @@ from treeyard.disk.processes import is_occupied
 from treeyard.disk.transfer import throw_away
 
 NOTES = "checkout"
-"""The folder of a workspace that has these three files. With `work` moved into it, it is a spare."""
-INVENTORY, INDEX, KIND = "inventory", "index", "kind"
+"""The folder of a workspace that has these four files. With `work` moved into it, it is a spare."""
+INVENTORY, INDEX, KIND, COMMIT = "inventory", "index", "kind", "commit"
 NAME = re.compile(r"([0-9a-f]{16})-([0-9a-f]{16})-([0-9a-f]{16})\.(used|clean)")
 MOST = 16
 """For each repo. Maintenance keeps fewer."""
@@ -35,6 +35,11 @@ class Spare:
     """A digest of all that decides, beside the commit, what a checkout holds."""
     since: float
     clean: bool
+
+    def is_at(self, commit: str) -> bool:
+        with suppress(OSError):
+            return (self.folder / COMMIT).read_bytes() == commit.encode()
+        return False
 
 
 def spares_of(home: Home, mirror: str = "") -> list[Spare]:
@@ -65,10 +70,14 @@ def rule_out_reuse(root: Path) -> None:
         (root / NOTES / KIND).unlink()
 
 
-def take_spare(home: Home, kind: str, place: Path) -> Spare | None:
-    """Rename one to `place`. The repo's spares of another recipe are discarded."""
+def take_spare(home: Home, kind: str, commit: str, place: Path) -> Spare | None:
+    """Rename to `place` the one that is quickest to bring to `commit`. Those of another recipe are discarded."""
     mirror, _, recipe = kind.partition("-")
-    for spare in sorted(spares_of(home, mirror), key=lambda spare: (spare.recipe == recipe, not spare.clean)):
+
+    def order(spare: Spare) -> tuple[bool, bool, bool]:
+        return spare.recipe == recipe, not spare.clean, not spare.is_at(commit)
+
+    for spare in sorted(spares_of(home, mirror), key=order):
         if spare.recipe != recipe:
             throw_away(home, spare.folder)
             continue
