@@ -1,6 +1,5 @@
 """The ways a stage can fail. Each kind spends a different budget."""
 
-import re
 import traceback
 from pathlib import Path
 
@@ -57,7 +56,9 @@ def unexpected(error: Exception) -> str:
 
 def says_disk_full(said: object) -> bool:
     """Whether an error, or a command's output, speaks of a full disk, in the system's words, npm's or git's."""
-    return bool(re.search("No space left|Disk quota exceeded|ENOSPC|Out of diskspace", str(said)))
+    return any(
+        words in str(said) for words in ("No space left", "Disk quota exceeded", "ENOSPC", "Out of diskspace")
+    )
 
 
 def transient(code: str, message: str) -> Transient:

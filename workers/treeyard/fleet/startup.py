@@ -1,5 +1,6 @@
 """What a supervisor, or a worker with none, does once before any job."""
 
+import gc
 import logging
 import os
 import sys
@@ -71,6 +72,8 @@ def _prepare_for_jobs() -> None:
     Contract.model_rebuild()
     for stored in Stored.__subclasses__():
         stored.model_rebuild()
+    gc.freeze()
+    gc.set_threshold(2000)
 
 
 def retitle(role: str) -> None:

@@ -24,6 +24,7 @@ _CARRIED = re.compile(
     r"|tag\.sort|versionsort\.suffix"
 )
 _DRIVER = re.compile(r"merge\..+\.driver")
+_URL = re.compile(r"(?s)((?:\w+::)?[\w+.-]+://)(?:([^/]*)@)?([^?#]*).*")
 _IDLE_DRIVERS = {"true": "true", ":": "true", "exit 0": "true", "false": "false", "exit 1": "false"}
 _ASK = """
 printf '%s\\0' "$(git rev-parse --path-format=absolute --git-common-dir 2>/dev/null)"
@@ -112,7 +113,7 @@ class Conventions:
 
 def without_login(url: str) -> str:
     """Over HTTP, a user name or a query may be a token. For ssh, the user name is part of the address."""
-    if not (parts := re.fullmatch(r"(?s)((?:\w+::)?[\w+.-]+://)(?:([^/]*)@)?([^?#]*).*", url)):
+    if not (parts := _URL.fullmatch(url)):
         return "" if "::" in url.partition("/")[0] and "[" not in url else url
     scheme, login, rest = parts.groups()
     user = login.partition(":")[0] + "@" if login and "ssh" in scheme else ""
@@ -140,9 +141,8 @@ def _survey(clone: Path | None) -> _Survey:
 
 def _variables() -> int:
     names = ("HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_")
-    return zlib.crc32(
-        ascii(sorted(item for item in os.environ.items() if item[0].startswith(names))).encode()
-    )
+    found = sorted((name, os.environ[name]) for name in os.environ if name.startswith(names))
+    return zlib.crc32(ascii(found).encode())
 
 
 def _stamps(files: Iterable[str]) -> dict[str, str]:

@@ -11,6 +11,8 @@ import time
 from collections.abc import Collection
 from pathlib import Path
 
+from treeyard.git.repository import join_nul, split_nul
+
 BACKDATE_NS = 2 * 10**9
 """A file whose mtime is this far back is older than the index, in whole seconds."""
 _HEADER = struct.Struct(">4sII")
@@ -38,7 +40,7 @@ def refresh_entries(
         return []
     edited = bytearray(data[:-size])
     earlier, lately = time.time_ns() - BACKDATE_NS, struct.pack(">I", (int(time.time()) - 1) & _WORD)
-    chosen, recent = None if only is None else set(map(os.fsencode, only)), []
+    chosen, recent = None if only is None else set(join_nul([*only]).split(b"\0")), []
     root, start, fixed = bytes(work) + b"/", _HEADER.size, _STAT.size + size + 2
     for _ in range(count):
         end = data.index(0, start + fixed)
@@ -52,9 +54,9 @@ def refresh_entries(
             identity = (seen.st_dev & _WORD, seen.st_ino & _WORD)
             _STAT.pack_into(edited, start, *times, *identity, mode, *owner, length)
         if edited[start : start + 4] >= lately:
-            recent.append(os.fsdecode(name))
+            recent.append(name)
         start += (end - start + 8) & ~7
     # A new file: ext4 flushes at once one that is truncated and written again.
     index.unlink()
     index.write_bytes(edited + hashlib.new("sha1" if size == 20 else "sha256", edited).digest())
-    return recent
+    return split_nul(b"\0".join([*recent, b""]))

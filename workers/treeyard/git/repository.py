@@ -32,11 +32,11 @@ def environment(*, operator_config: bool) -> dict[str, str]:
 
 
 def split_nul(output: bytes) -> list[str]:
-    return [os.fsdecode(item) for item in output.split(b"\0")[:-1]]
+    return os.fsdecode(output).split("\0")[:-1]
 
 
 def join_nul(items: list[str]) -> bytes:
-    return b"".join(os.fsencode(item) + b"\0" for item in items)
+    return os.fsencode("\0".join([*items, ""]))
 
 
 @dataclass(frozen=True)

@@ -46,7 +46,7 @@ take_tags() {
 # Git keeps a nested repository's entry after its `.git` has gone, and overlooks the files that are left.
 forget_new_gitlinks() {
     ours diff-index --cached -z --no-renames --diff-filter=AT "$onto" >"$safe/added"
-    grep -aq ' 160000 ' "$safe/added" || return 0
+    [ -s "$safe/added" ] && grep -aq ' 160000 ' "$safe/added" || return 0
     xargs -0 sh -c 'while [ $# -gt 1 ]; do case $1 in *" 160000 "*) printf "%s\0" "$2" ;; esac; shift 2; done' sh \
         <"$safe/added" | ours update-index -z --force-remove --stdin
 }
@@ -54,7 +54,7 @@ forget_new_gitlinks() {
 # As `add_files`, with one look at every file and not two. It gives up if a file that differs had CRLF.
 add_plain_files() (
     export GIT_DIR="$safe" GIT_OBJECT_DIRECTORY="$own/objects" GIT_INDEX_FILE="$own/index-trial"
-    rm -rf "$GIT_INDEX_FILE"
+    [ ! -e "$GIT_INDEX_FILE" ] && [ ! -L "$GIT_INDEX_FILE" ] || rm -rf "$GIT_INDEX_FILE"
     cp -p "$own/index" "$GIT_INDEX_FILE"
     git add --all --no-warn-embedded-repo
     git diff-index --cached -z --name-only --no-renames --diff-filter=d "$onto" >"$safe/changed"
@@ -62,10 +62,10 @@ add_plain_files() (
         GIT_INDEX_FILE=$own/index xargs -0 -r git ls-files --eol -- <"$safe/changed" >"$safe/endings"
         if ! grep -aEq '^i/(crlf|mixed) ' "$safe/endings"; then
             mv "$GIT_INDEX_FILE" "$own/index"
-            : >"$safe/all-added"
+            echo yes >"$safe/all-added"
         fi
     fi
-    rm -f "$GIT_INDEX_FILE"
+    [ -s "$safe/all-added" ] || rm -f "$GIT_INDEX_FILE"
 )
 
 # A file that was committed with CRLF before its attributes said `text` looks modified in every checkout.
@@ -111,7 +111,6 @@ store_by_new_rules() (
 
 collect() {
     [ -f "$own/index" ]
-    rm -f "$safe/all-added"
     head=$(theirs rev-parse -q --verify 'HEAD^{commit}') || head=$onto
     tip=$(theirs rev-parse -q --verify "refs/heads/$branch^{commit}") || tip=$onto
     if [ -f "$outbox/vouched-until" ]; then
@@ -125,8 +124,9 @@ collect() {
     ! grep -qv '^H' "$safe/marks" ||
         ours -c core.sparseCheckout=true update-index -q --unmerged --really-refresh >/dev/null
     forget_new_gitlinks
+    : >"$safe/all-added"
     [ -d "$own/lfs" ] || add_plain_files
-    [ -e "$safe/all-added" ] || add_files
+    [ -s "$safe/all-added" ] || add_files
     files=$(ours write-tree)
     tree=$files parent=$head
     # An agent that went back in history did not mean to revert what came since. An orphan has only its files,

@@ -16,6 +16,7 @@ EXCLUDES = "excludes"
 """A file in the inbox that names, for git, what `setup` left and the repo does not ignore."""
 TAGS = "tags"
 """A file in the inbox with the tags that the workspace was last given, if the repo has ever had any."""
+_PLAIN = re.compile(r"[\w@%+=:,./*~-]+")
 
 # A remote helper (see gitremote-helpers) that offers only what the workspace has. So a gate's
 # `git fetch origin main` works with no network, and cannot make `origin/main` mean another commit.
@@ -124,7 +125,7 @@ def config_text(config: Mapping[str, str]) -> str:
         scope, _, name = key.rpartition(".")
         section, _, subsection = scope.partition(".")
         heading = f"[{section} {_quoted(subsection)}]\n" if subsection else f"[{section}]\n"
-        plain = re.fullmatch(r"[\w@%+=:,./*~-]+", value)
+        plain = _PLAIN.fullmatch(value)
         sections[heading] = sections.get(heading, "") + f"\t{name} = {value if plain else _quoted(value)}\n"
     return "".join(heading + body for heading, body in sections.items())
 

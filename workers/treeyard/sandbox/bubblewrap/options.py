@@ -108,7 +108,7 @@ def _shown(view: Sequence[ViewEntry], sealed: list[str]) -> Iterator[Option]:
             if os.path.isfile(path):
                 yield from (*_PUBLIC, "--ro-bind-data", _without_credentials(entry.path), path)
         elif entry.access != "hidden":
-            device = under(entry.path, [Path("/dev")]) and entry.access == "write"
+            device = entry.access == "write" and under(entry.path, [Path("/dev")])
             bind = "--dev-bind" if device else "--bind" if entry.access == "write" else "--ro-bind"
             yield from (f"{bind}-try", path, path)
         elif os.path.isdir(path):
@@ -133,7 +133,7 @@ def _footholds(view: Sequence[ViewEntry], tmp: Path, sealed: list[str]) -> Itera
     """
     taken = {entry.path for entry in view}
     for base in (TMP, Path("/var/tmp")):
-        inside = [entry.path for entry in view if under(entry.path.parent, [base])]
+        inside = [path for path in taken if str(path).startswith(f"{base}/")]
         for name in {path.relative_to(base).parts[0] for path in inside} if base not in taken else ():
             spot = tmp / name
             if spot.is_symlink() or not spot.is_dir():

@@ -22,4 +22,5 @@ def memory_limit(
                 with suppress(OSError, ValueError):
                     folder = top / group.relative_to("/")
                     found.append((int((folder / name).read_text()), str(folder / "memory.stat")))
-    return min((each for each in found if each[0] < psutil.virtual_memory().total), default=None)
+    lowest = min(found, default=None)
+    return lowest if lowest and lowest[0] < psutil.virtual_memory().total else None

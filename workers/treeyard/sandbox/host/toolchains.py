@@ -32,8 +32,7 @@ _PARTS_OF_A_PREFIX = ("lib", "lib64", "libexec", "include")
 
 def under(path: Path, folders: Iterable[Path]) -> bool:
     """Whether it is, or lies in, one of them. Several times faster than `is_relative_to`."""
-    text = f"{path}/"
-    return any(text.startswith(f"{folder}/".replace("//", "/")) for folder in folders)
+    return f"{path}/".startswith(tuple([f"{folder}/".replace("//", "/") for folder in folders]))
 
 
 def real(path: str | Path) -> Path:
