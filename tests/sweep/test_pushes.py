@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.repos import git
 from treeyard.base.lease_guard import LeaseGuard
+from treeyard.git.mirror import TARGET_REF
 from treeyard.git.push import swap_ref
 from treeyard.settings import load_settings
 from treeyard.settings.homes import use
@@ -159,3 +160,12 @@ def test_a_push_is_not_repeated_once_a_stricter_config_is_saved(harness):
     with use(apply(load_settings(file), asked=True)[0].state):
         harness.sweep()
     assert harness.landed() == []
+
+
+def test_the_mirror_has_the_new_target_without_another_fetch(harness):
+    harness.ready("one")
+
+    harness.sweep()
+
+    assert harness.landed() == ["one"]
+    assert git(harness.context.mirror.path, "rev-parse", TARGET_REF) == harness.tip

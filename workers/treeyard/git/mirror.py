@@ -124,6 +124,11 @@ class Mirror:
             stamp.write_text(f"{began} {tip}\n")
             return tip
 
+    def note_landing(self, old: str, new: str) -> None:
+        """Otherwise the next fetch would take `new` for a stranger, and read all of the repo's trees to check it."""
+        with self.lock():
+            self.git.attempt("update-ref", TARGET_REF, new, old)
+
     def _fetch_with_tags(self, refspecs: list[str]) -> Finished:
         fetched = tried = fetch(self.online, self.repo.url, [*refspecs, ALL_TAGS], "--prune")
         if not (tried.ok or tried.timed_out or _NOT_A_TAGS_FAULT.search(tried.stderr)):

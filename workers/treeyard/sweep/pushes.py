@@ -59,6 +59,8 @@ def land(sweeper: Sweeper, landing: Landing, cars: Sequence[TrainCar]) -> bool:
         raise
     if swap.result == "done":
         _finish(sweeper, landing, push)
+        if landing.ends_as == "landed":
+            sweeper.mirror.note_landing(push.expected, push.tip)
     elif swap.result == "unclear":
         settle_pushes(sweeper, [push])
     else:

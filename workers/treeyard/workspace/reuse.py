@@ -3,6 +3,8 @@
 import hashlib
 import os
 import shutil
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import copy_context
 from pathlib import Path
 
 from treeyard.base.boot import this_boot
@@ -59,21 +61,25 @@ def fill_from_spare(
     try:
         inventory = Inventory.load(taken / INVENTORY)
         (taken / INDEX).rename(index)
-        fields = split_nul(git(*_DIFFERENCE.split()).stdout)
-        changes = dict(zip(fields[1::2], fields[::2], strict=True))
-        # Attributes decide how other files are written.
-        if any(path.lower().endswith(".gitattributes") for path in changes):
+        # In a large repo, git's work on the index and ours on the files take about as long as each other.
+        with ThreadPoolExecutor(1) as meanwhile:
+            comparing = meanwhile.submit(copy_context().run, _changes, git)
+            reading = meanwhile.submit(copy_context().run, _read_head, git, comparing)
+            # No command has seen a clean one since its files were surveyed.
+            trusted = spare.clean and not inventory.touched(taken / "work", folders_only=True)
+            touched = set() if trusted else inventory.touched(taken / "work")
+            changes = comparing.result()
+            # Attributes decide how other files are written.
+            fits = not any(path.lower().endswith(".gitattributes") for path in changes)
+            if fits:
+                inventory.move_rest(taken / "work", root / "work", touched | changes.keys())
+            reading.result()
+        if not fits:
             index.unlink()
             return None
-        # No command has seen a clean one since its files were surveyed.
-        trusted = spare.clean and not inventory.touched(taken / "work", folders_only=True)
-        touched = set() if trusted else inventory.touched(taken / "work")
-        inventory.move_rest(taken / "work", root / "work", touched | changes.keys())
     finally:
         throw_away(context.home, taken)
     written = {path for path in inventory.absent | changes.keys() if changes.get(path) != "D"}
-    if changes:
-        git("read-tree", "-m", "-i", "HEAD")
     if written:
         git(
             *writers(context),
@@ -85,3 +91,14 @@ def fill_from_spare(
             env=POINTERS_ONLY,
         )
     return inventory, written
+
+
+def _changes(git: Repository) -> dict[str, str]:
+    """Git's letter for each path in which `HEAD` differs from the index."""
+    fields = split_nul(git(*_DIFFERENCE.split()).stdout)
+    return dict(zip(fields[1::2], fields[::2], strict=True))
+
+
+def _read_head(git: Repository, changes: Future[dict[str, str]]) -> None:
+    if changes.result():
+        git("read-tree", "-m", "-i", "HEAD")
