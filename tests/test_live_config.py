@@ -10,6 +10,7 @@ from treeyard.settings import load_settings
 from treeyard.settings.homes import use
 from treeyard.settings.live import LiveConfig, apply, last_good
 from treeyard.settings.rules import LandingRules
+from treeyard_queue.errors import InvalidInput
 
 START = """
 workers = 2
@@ -211,3 +212,10 @@ def test_a_file_caught_empty_while_it_is_saved_revokes_no_token(tmp_path):
     host.live.refresh()
     host.file.write_text(text)
     assert (host.codes, list(host.live.settings.http.tokens)) == ([], ["ops"])
+
+
+def test_an_emptied_file_is_not_applied_to_a_running_fleet_even_when_asked(host):
+    host.file.write_text("")
+    with pytest.raises(InvalidInput, match="is empty"):
+        host.up()
+    assert (host.codes, list(host.live.settings.repos)) == (["config_invalid"], ["app"])

@@ -51,6 +51,8 @@ def apply(saved: Settings, *, asked: bool) -> tuple[Settings, list[str]]:
     home = saved.state
     with hold(home.run / "config.lock"):
         before, running = Applied.load(home.path / _APPLIED), is_in_use(home)
+        if before and running:
+            _refuse_emptied(saved, before)
         now = Applied(file=str(saved.file), written=saved.written)
         changed: list[str] = []
         if before and (old := _readable(before, home)):
@@ -116,9 +118,7 @@ class LiveConfig:
             self.notices = [Notice("config_pending", message)]
             return applied.but(held=tuple(sorted(self.settings.repos)))
         saved = read_config(Settings, file)
-        # Many editors empty a file before they write it, and that must revoke no token.
-        if applied.written and not saved.written:
-            raise InvalidInput("invalid_config", f"{file} is empty.")
+        _refuse_emptied(saved, applied)
         changes = sort_changes(self.settings, saved)
         if changes.safe:
             applied = applied.but(written=with_keys_of(applied.written, saved.written, changes.safe))
@@ -158,6 +158,12 @@ def _notices(file: str, changes: Changes) -> list[Notice]:
         ): later,
     }
     return [notice for notice, keys in notices.items() if keys]
+
+
+def _refuse_emptied(saved: Settings, applied: Applied) -> None:
+    """Many editors empty a file before they write it. That must drop no repo and revoke no token."""
+    if applied.written and not saved.written:
+        raise InvalidInput("invalid_config", f"{saved.file} is empty.")
 
 
 def _renamed(old: Settings, new: Settings) -> dict[str, str]:
