@@ -195,9 +195,8 @@ def main() -> NoReturn:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     # A short command spends a third of its time collecting garbage among imports, and again as it exits.
-    # A fleet lowers this again once it has loaded all that it needs.
-    if sys.argv[1:2] != ["serve"]:
-        gc.set_threshold(100_000)
+    # Workers and the server lower this again once they have loaded what they need.
+    gc.set_threshold(100_000)
     status = exit_status(sys.argv[1:])
     gc.freeze()
     sys.exit(status)

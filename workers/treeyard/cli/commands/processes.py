@@ -1,5 +1,6 @@
 """`up`, `down`, `worker` and `serve`."""
 
+import gc
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -128,4 +129,5 @@ def serve() -> None:
 def _serve(settings: "Settings", fd: int | None) -> None:
     from treeyard.web import server
 
+    gc.set_threshold(2000)
     server.serve(settings, fd)
