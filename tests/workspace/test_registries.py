@@ -147,13 +147,14 @@ ON_A_FORGE = {
         {"packages": {"a": {"resolved": f"{FORGE}/api/v4/projects/7/packages/a"}}}
     ),
     "requirements.txt": f"a @ {FORGE}/us/a/-/archive/v1/a.zip\n",
+    "requirements/dev.txt": f"a @ {FORGE}/us/a/archive/v1.tar.gz\n",
     "pnpm-lock.yaml": f"    resolution: {{commit: abc, repo: {FORGE}/us/a, type: git}}\n",
     "yarn.lock": f'  resolution: "a@{FORGE}/us/a#commit=abc"\n',
     "bun.lock": f'    "a": ["a@git+{FORGE}/us/a#abc", {{}}],\n',
     "uv.lock": f'source = {{ git = "{FORGE}/us/a?rev=1#abc" }}\n',
     "poetry.lock": f'[package.source]\ntype = "git"\nurl = "{FORGE}/us/a"\n',
     "Pipfile.lock": json.dumps({"default": {"a": {"git": f"{FORGE}/us/a"}}}),
-    "Cargo.toml": f"[dependencies]\na = {{ git = '{FORGE}/us/a' }}\n",
+    "Cargo.toml": f"[dependencies]\na = {{ git   = '{FORGE}/us/a' }}\n",
     "Gemfile.lock": f"GIT\n  remote: {FORGE}/us/a\n",
     "pubspec.lock": f'    description:\n      url: "{FORGE}/us/a"\n    source: git\n',
     "mix.lock": f'%{{\n  "a": {{:git, "{FORGE}/us/a", "abc", []}},\n',
@@ -182,8 +183,16 @@ def test_a_forge_that_setup_used_stays_one_when_the_target_no_longer_names_it(tm
     assert [name for name in allowed_registries(host.context) if "example" in name] == ["cdn.example"]
 
 
+def test_a_forge_that_setup_cloned_from_stays_one_when_setup_changes(tmp_path, operator):
+    host = WorkspaceHarness(tmp_path, {"uv.lock": SAMPLES["uv.lock"]}, sandbox=FILTERED, setup="true")
+    note_setup(host.context, ["good.example"], cloned_from=["good.example"])
+    host.settings.repos["app"] = host.context.repo.model_copy(update={"setup": None})
+    assert "good.example" not in allowed_registries(host.context)
+
+
 def test_the_repos_own_forge_is_not_allowed_even_as_the_operators_registry(tmp_path, operator):
-    write(operator, {".npmrc": f"registry={FORGE}:4873/\n@us:registry={FORGE}/npm/\n"})
+    own = f"@team:registry={FORGE}:3000/api/packages/team/npm/"
+    write(operator, {".npmrc": f"registry={FORGE}:4873/\n@us:registry={FORGE}/npm/\n{own}\n"})
     host = WorkspaceHarness(tmp_path, sandbox=FILTERED, setup="true")
     git(host.context.repo.url, "remote", "add", "team", "git@code.example:us/app.git")
     forge = ForgeSettings(kind="gitlab", api_url="https://api.example")

@@ -8,14 +8,14 @@ from collections.abc import Iterable
 
 from treeyard.ecosystems.known import is_named
 from treeyard.ecosystems.registries import names_registries
-from treeyard.settings.hosts import server_of
+from treeyard.settings.hosts import is_on_a_forge, server_of
 
 _REMOTE = r"[ \t]*[\"']?([^\s\"',}]{1,2000})"
 _CLONED_FROM = {
     ".gitmodules": r"(?im)^[ \t]*url[ \t]*=",
     ".pre-commit-config.yaml pnpm-lock.yaml": r"repo: ",
     "bun.lock": r"@git\+",
-    "uv.lock pdm.lock pyproject.toml Cargo.toml": r"git ?=",
+    "uv.lock pdm.lock pyproject.toml Cargo.toml": r"git[ \t]*=",
     "poetry.lock pylock.toml": r'type = "git",?\s+url =',
     "Pipfile.lock": r'"git":',
     "Gemfile.lock": r"GIT\s+remote:",
@@ -23,12 +23,6 @@ _CLONED_FROM = {
     "mix.lock": r"\{:git,",
     "composer.lock": r'"type": "git",\s+"url":',
 }
-_ON_A_FORGE = re.compile(
-    # Cargo's `registry+` is an index that git clones.
-    r"^(git[+:]|ssh:|registry\+)|\.git/?($|[#?])|#commit="
-    # The archives, releases and package registries of GitLab, Gitea and GitHub.
-    r"|/-/(archive|raw)/|/archive/refs/|/releases/download/|/api/v4/(projects|groups|packages)/|/api/packages/"
-)
 
 
 def names_forges(path: str) -> bool:
@@ -37,7 +31,7 @@ def names_forges(path: str) -> bool:
 
 def forges_in(path: str, content: bytes, downloads: Iterable[str]) -> set[str]:
     """Their host names, with no port. `downloads` are the file's download addresses."""
-    remotes = [*filter(_ON_A_FORGE.search, downloads)]
+    remotes = [*filter(is_on_a_forge, downloads)]
     for names, before in _CLONED_FROM.items():
         if is_named(path, names):
             remotes += re.findall(before + _REMOTE, content.decode("utf-8-sig", errors="replace"))

@@ -15,7 +15,7 @@ from treeyard.sandbox.keeper.plan import Plan
 from treeyard.sandbox.protocol import Job, Mirrors
 from treeyard.sandbox.uploads import takes_uploads
 from treeyard.settings import Settings
-from treeyard.settings.hosts import entry_of_url, host_entry, is_loopback, place_of
+from treeyard.settings.hosts import entry_of_url, host_entry, is_loopback, is_on_a_forge, place_of
 
 
 class Filtering:
@@ -36,6 +36,7 @@ class Filtering:
                 entry: key for entry, key in entries.items() if not takes_uploads(entry.partition(":")[0])
             },
             offered={entry: key for entry, key in entries.items() if takes_uploads(entry.partition(":")[0])},
+            like_forges=frozenset(filter(None, map(entry_of_url, filter(is_on_a_forge, urls)))),
             ports={port: key for port, key in own_ports.items() if port in self._ports},
             withheld_ports=frozenset(settings.sandbox.host_ports) - self._ports,
             settings=frozenset(key for key, _ in sources),

@@ -88,6 +88,8 @@ class Mirrors:
     hosts: Mapping[str, str]
     offered: Mapping[str, str]
     """Those that are not allowed, since they take uploads."""
+    like_forges: frozenset[str]
+    """Those of `hosts` whose address has the form of a forge's package registry."""
     ports: Mapping[int, str]
     """Those on the host's loopback."""
     withheld_ports: frozenset[int]

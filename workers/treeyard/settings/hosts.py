@@ -14,6 +14,13 @@ _NAME = re.compile(r"(\*\.)?([a-z0-9_-]{1,63}\.)*[a-z0-9_-]{1,63}")
 _ADDRESS = re.compile(r"[\d.]+(/\d+)?")
 _LINK_LOCAL = IPv4Network("169.254.0.0/16")
 _FORMS = 'Write "example.com", "*.example.com", "example.com:8080", "192.0.2.1" or "192.0.2.0/24"'
+_ON_A_FORGE = re.compile(
+    # Cargo's `registry+` is an index that git clones.
+    r"^(git[+:]|ssh:|registry\+)|\.git/?($|[#?])|#commit="
+    # The archives, releases and package registries of GitLab, Gitea and GitHub.
+    r"|/-/(archive|raw)/|/archive/refs/|://[^/]+/[^/]+/[^/]+/archive/|/releases/download/"
+    r"|/api/v4/(projects|groups|packages)/|/api/packages/"
+)
 
 
 def host_entry(written: str) -> str:
@@ -58,6 +65,11 @@ def server_of(remote: str) -> str | None:
         return place[0].removesuffix(".") if (place := place_of(remote)) else None
     server, colon, _ = remote.partition(":")
     return server.rpartition("@")[2].lower() if colon and "/" not in server else None
+
+
+def is_on_a_forge(url: str) -> bool:
+    """Whether it has the form of a git remote, or of one of a forge's own routes."""
+    return bool(_ON_A_FORGE.search(url))
 
 
 def entry_of_url(url: str) -> str | None:

@@ -113,7 +113,7 @@ def note_setup(context: RepoContext, reached: Collection[str], cloned_from: Iter
         UsedBySetup(
             commands=_commands(context),
             hosts=hosts | dict.fromkeys(reached, now),
-            forges=tuple(sorted({*forges, *(UsedBySetup.load(file) or before).forges})),
+            forges=tuple(sorted({*forges, *_forges_of_setup(context)})),
         ).save(file)
 
 
@@ -122,7 +122,9 @@ def _all(context: RepoContext, in_lockfiles: Callable[[], InLockfiles]) -> Itera
         return
     own = own_forges(context.repo)
     for host, setting in mirrors.hosts.items():
-        yield Registry(host, setting, allowed=host not in own)
+        # Another port of the forge's machine may be a plain mirror.
+        place = host.partition(":")[0] if host in mirrors.like_forges else host
+        yield Registry(host, setting, allowed=place not in own)
     for host, setting in mirrors.offered.items():
         yield Registry(host, setting, allowed=False)
     locked, used = in_lockfiles(), _used_by_setup(context) or UsedBySetup()
@@ -132,7 +134,7 @@ def _all(context: RepoContext, in_lockfiles: Callable[[], InLockfiles]) -> Itera
         named = any(host in mirrors.hosts or host in learned for host in default.hosts)
         if default.tool in locked.tools and (named or not default.is_replaced(mirrors.settings)):
             yield from (Registry(host, f"{default.tool}'s default") for host in default.hosts)
-    forges = {*own, *locked.forges, *used.forges}
+    forges = {*own, *locked.forges, *_forges_of_setup(context)}
     forges |= {host.partition(":")[0] for host in learned if host.endswith(_GIT_PORTS)}
     for host, source in learned.items():
         yield Registry(host, source, allowed=not may_take_uploads(host.partition(":")[0], forges))
@@ -177,6 +179,11 @@ def _read(git: Repository, files: dict[str, list[str]]) -> InLockfiles:
         forges |= forges_in(path, content or b"", urls)
     tools = tuple(default.tool for default in DEFAULTS if any(map(default.is_used_by, files)))
     return InLockfiles(tools=tools, hosts=hosts, forges=tuple(sorted(forges)))
+
+
+def _forges_of_setup(context: RepoContext) -> tuple[str, ...]:
+    """Whatever its commands were then."""
+    return (UsedBySetup.load(_setup_file(context)) or UsedBySetup()).forges
 
 
 def _used_by_setup(context: RepoContext) -> UsedBySetup | None:
