@@ -85,7 +85,8 @@ def tiny(folder: Path, _: bool) -> None:
 
 def loop(folder: Path, quick: bool) -> None:
     files, tasks = sources(3500), 8 if quick else 40
-    theirs, ours = shell_loop(folder / "loop", files, tasks), from_cold(folder / "ours", files, tasks)
+    # The loop goes last: it deletes 140,000 files, which slows whatever uses the disk next.
+    ours, theirs = from_cold(folder / "ours", files, tasks), shell_loop(folder / "loop", files, tasks)
     print(
         f"{tasks} tasks, 4 workers, 3,500 files: {ours:.1f} s, a serial shell loop {theirs:.1f} s: "
         f"ratio {ours / theirs:.2f} (target: at most 0.5)"
