@@ -1,8 +1,10 @@
 """Killing a poller at a chosen step, and the processes of a real fleet."""
 
-from contextlib import suppress
+import signal
 
 import psutil
+
+from tests.support.processes import descendants, matching, send
 
 
 class Killed(BaseException):
@@ -41,16 +43,10 @@ class Fuse:
 
 
 def kill_poller(supervisor):
-    for child in psutil.Process(supervisor.pid).children():
-        # Another child may end between the listing and the look at it.
-        with suppress(psutil.Error):
-            if " ".join(child.cmdline()).strip() == "treeyard poller":
-                child.kill()
+    children = psutil.Process(supervisor.pid).children()
+    send(signal.SIGKILL, matching(children, lambda one: " ".join(one.cmdline()).strip() == "treeyard poller"))
 
 
 def kill_with_children(started):
-    parent = psutil.Process(started.pid)
-    for process in [parent, *parent.children(recursive=True)]:
-        with suppress(psutil.Error):
-            process.kill()
+    send(signal.SIGKILL, [psutil.Process(started.pid), *descendants(started.pid)])
     started.wait()
